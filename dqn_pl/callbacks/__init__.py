@@ -1,0 +1,1 @@
+"""What happens between steps: annealing, logging, evaluating, saving and showing progress."""

@@ -1,0 +1,14 @@
+"""Anneals exploration and, if asked, the learning rate."""
+
+from dqn_pl import schedules
+from dqn_pl.actor import FinishedGame
+from dqn_pl.callbacks.base import StepCallback
+from dqn_pl.module import DQNModule
+
+
+class Annealing(StepCallback):
+    def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        module.epsilon = schedules.epsilon(module.config, module.clock.steps)
+        if module.config.optimizer.lr_anneal_steps is not None:
+            for group in module.trainer.optimizers[0].param_groups:
+                group["lr"] = schedules.learning_rate(module.config, module.clock.steps)

@@ -1,0 +1,50 @@
+"""Callbacks that run on the step clock."""
+
+from typing import Any
+
+import lightning
+import torch
+
+from dqn_pl.actor import FinishedGame
+from dqn_pl.clock import crossed
+from dqn_pl.module import DQNModule
+
+
+class StepCallback(lightning.Callback):
+    """Lightning's hooks follow minibatches, and warm-up has none. This adds one for steps."""
+
+    # Lightning skips a hook that is None, but spends time on one that does nothing.
+    on_train_batch_start = on_before_backward = on_after_backward = None  # type: ignore[assignment]
+    on_before_optimizer_step = None  # type: ignore[assignment]
+    on_train_batch_end: Any = None
+
+    def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        """After every environment has stepped and the updates due are made; also at each start.
+
+        A resume repeats the call for the step at which the run was saved.
+        """
+
+
+class Periodic(StepCallback):
+    """Remembers when it last did its work, so that a resume neither repeats nor drops it."""
+
+    def __init__(self) -> None:
+        self.done_at = 0
+
+    def is_due(self, module: DQNModule, period: int | None) -> bool:
+        now = module.clock.steps
+        return now > self.done_at and crossed(period, now - module.config.env.num_envs, now)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"done_at": self.done_at}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.done_at = state_dict["done_at"]
+
+
+def record(module: DQNModule, row: dict[str, Any]) -> None:
+    """Sends a row to every logger. `self.log` would round the counters to float32, and is slow."""
+    for logger in module.trainer.loggers:
+        logger.log_metrics(module.clock.counters() | row, step=module.clock.steps)
+    # For callbacks that monitor a metric, such as EarlyStopping.
+    module.trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in row.items()})

@@ -1,0 +1,71 @@
+"""Plays evaluation games, tracks held-out max-Q and remembers the best agent."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+from dqn_pl import seeds
+from dqn_pl.actor import FinishedGame
+from dqn_pl.callbacks.base import Periodic, record
+from dqn_pl.envs import random_observations
+from dqn_pl.evaluation import InterruptedGameError, play_games
+from dqn_pl.module import DQNModule
+from dqn_pl.protocols import Protocol
+
+_HELD_OUT_STRIDE = 4  # so that neighbouring states share no frame
+
+
+class Evaluator(Periodic):
+    """Plays a copy of the network, with seeds of its own, so it never changes what is learned."""
+
+    def __init__(self, interrupted: Callable[[], bool] = bool) -> None:
+        super().__init__()
+        self.best: dict[str, Any] | None = None  # a checkpoint
+        self._best_score = 0.0
+        self._best_rules = ""
+        self._interrupted = interrupted
+        self._held_out: np.ndarray | None = None
+
+    def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        if self.is_due(module, module.config.eval.every_steps):
+            module.check_finite()
+            # If interrupted it stays due, and is played whole after the resume.
+            with suppress(InterruptedGameError), torch.random.fork_rng(devices=[]):
+                self._evaluate(module)
+
+    def _evaluate(self, module: DQNModule) -> None:
+        config, agent, now = module.config, module.agent(), module.clock.steps
+        protocol = Protocol.of(config, config.eval.games)
+        seed = seeds.derive(config.seed, "evaluation", now)
+        result = play_games(agent.q_values, config, protocol, seed, self._interrupted)
+        if self._held_out is None:  # the seed alone decides them, so they need no saving
+            seed, count = seeds.derive(config.seed, "held-out"), config.eval.held_out_states
+            self._held_out = random_observations(config.env, seed, count, _HELD_OUT_STRIDE)
+        batches = np.split(self._held_out, range(100, len(self._held_out), 100))
+        max_q = np.concatenate([agent.q_values(batch).max(1) for batch in batches])
+        row = {
+            "eval/score_mean": result.mean,
+            "eval/score_max": max(result.scores),
+            "eval/games_capped": result.capped,
+            "eval/held_out_max_q": float(max_q.mean()),
+            "eval/predicted_value": result.predicted_value,
+            "eval/realized_return": result.realized_return,
+        }
+        record(module, {key: value for key, value in row.items() if value is not None})
+        # A score taken under other rules, before the config changed, is no rival.
+        if self._best_rules != str(protocol) or result.mean >= self._best_score:
+            self.best = module.agent_checkpoint()
+            self._best_score, self._best_rules = result.mean, str(protocol)
+        self.done_at = now
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"best": self.best, "score": self._best_score, "rules": self._best_rules}
+        return super().state_dict() | own
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.best, self._best_score = state_dict["best"], state_dict["score"]
+        self._best_rules = state_dict["rules"]

@@ -1,0 +1,60 @@
+"""One progress bar in a terminal, and plain lines anywhere else."""
+
+import statistics
+import time
+from collections import deque
+from typing import Any
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from dqn_pl import terminal
+from dqn_pl.actor import FinishedGame
+from dqn_pl.callbacks.base import StepCallback
+from dqn_pl.callbacks.metrics import TrainingMetrics
+from dqn_pl.module import DQNModule
+
+
+class ProgressDisplay(StepCallback):
+    def __init__(self, metrics: TrainingMetrics) -> None:
+        self._metrics = metrics
+        console = terminal.console()
+        self._live = console.is_interactive or console.is_jupyter
+        self._pause = 0.5 if self._live else 30.0
+        self._marks: deque[tuple[float, int]] = deque(maxlen=60 if self._live else 2)
+        columns = BarColumn(), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=console, auto_refresh=False)
+        self._task = self._bar.add_task("")
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._marks.append((time.monotonic(), pl_module.clock.steps))
+        if self._live:
+            self._bar.start()
+
+    def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        now, steps, total = time.monotonic(), module.clock.steps, module.config.total_steps
+        if now - self._marks[-1][0] < self._pause and steps < total:
+            return
+        self._marks.append((now, steps))
+        since, steps_then = self._marks[0]
+        speed = (steps - steps_then) / max(now - since, 1e-9)
+        scores = self._metrics.recent_scores
+        score = terminal.number(statistics.fmean(scores) if scores else None)
+        left = terminal.duration(max(0, total - steps) / speed) if speed else "-"
+        line = (
+            f"{steps:,}/{total:,}  score {score}"
+            f"  ε {module.epsilon:.2f}  {speed:,.0f} steps/s"
+            f"  {f'{left} left' if module.clock.updates else 'warming up'}"
+        )
+        if self._live:
+            self._bar.update(
+                self._task, total=total, completed=steps, description=line, refresh=True
+            )
+        else:
+            terminal.say(line)
+
+    def on_train_end(self, trainer: Any, pl_module: Any) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self.on_train_end(trainer, pl_module)

@@ -1,0 +1,58 @@
+"""Keeps the last checkpoint, the best agent and snapshots, and stops the run when asked."""
+
+import time
+from typing import Any
+
+from dqn_pl.actor import FinishedGame
+from dqn_pl.callbacks.base import Periodic
+from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.errors import Stopped
+from dqn_pl.module import DQNModule
+from dqn_pl.runs.checkpoint import HEADER, write_checkpoint
+from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.metrics import MetricsFile
+from dqn_pl.signals import StopRequest
+
+
+class Saver(Periodic):
+    """Runs after every other callback, so that a save holds all that a step did."""
+
+    def __init__(
+        self, run: RunFolder, evaluator: Evaluator, stop: StopRequest, platform: dict[str, Any]
+    ) -> None:
+        super().__init__()
+        self._run, self._evaluator, self._stop, self._platform = run, evaluator, stop, platform
+        self._written_best: dict[str, Any] | None = None
+        self._saved_time = time.monotonic()
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._stop.install()  # over Lightning's handler, which exits with 0 and saves nothing
+        if self._evaluator.best is None:  # a killed run may have got further than its last save
+            self._run.best.unlink(missing_ok=True)
+
+    def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        config, now = module.config.checkpoint, module.clock.steps
+        if (best := self._evaluator.best) is not None and best is not self._written_best:
+            write_checkpoint(self._run.best, best)
+            self._written_best = best
+        if self.is_due(module, config.snapshot_every_steps):
+            module.check_finite()
+            write_checkpoint(self._run.snapshot(now), module.agent_checkpoint())
+        # Read once: a signal that arrives during the save is answered at the next step.
+        stopping = self._stop()
+        minutes = (time.monotonic() - self._saved_time) / 60
+        timed = config.every_minutes is not None and minutes >= config.every_minutes
+        at_an_end = now == 0 or now >= module.config.total_steps or module.trainer.should_stop
+        if stopping or timed or at_an_end or self.is_due(module, config.every_steps):
+            module.check_finite()
+            self.done_at = now
+            module.trainer.save_checkpoint(self._run.last, weights_only=False)
+            self._saved_time = time.monotonic()
+        if stopping:
+            raise Stopped(self._stop.signal_number, f"Stopped and saved at step {now:,}.")
+
+    def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint[HEADER] = {
+            "metrics_bytes": MetricsFile(self._run.metrics).sync(),
+            "platform": self._platform,
+        }

@@ -1,0 +1,39 @@
+"""Records the agent now and then."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from dqn_pl import seeds
+from dqn_pl.actor import FinishedGame
+from dqn_pl.callbacks.base import Periodic
+from dqn_pl.evaluation import InterruptedGameError
+from dqn_pl.module import DQNModule
+from dqn_pl.runs.folder import RunFolder
+
+_SECONDS = 30
+
+
+class VideoRecorder(Periodic):
+    def __init__(
+        self, run: RunFolder, publish: Callable[[Path], None], interrupted: Callable[[], bool]
+    ) -> None:
+        super().__init__()
+        self._run, self._publish, self._interrupted = run, publish, interrupted
+
+    def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        if not self.is_due(module, module.config.log.video_every_steps):
+            return
+        from dqn_pl.recording.game import record_game  # most runs never pay for these imports
+        from dqn_pl.recording.video import write_video
+
+        module.check_finite()
+        now = module.clock.steps
+        seed = seeds.derive(module.config.seed, "video", now)
+        with suppress(InterruptedGameError), torch.random.fork_rng(devices=[]):
+            game = record_game(module.agent(), seed, _SECONDS, interrupted=self._interrupted)
+            write_video(game, self._run.video(now))
+            self._publish(self._run.video(now))
+            self.done_at = now

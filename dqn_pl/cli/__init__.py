@@ -1,0 +1,56 @@
+"""The command line. Each command imports what it needs only once its arguments are good."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from dqn_pl.cli import evaluate, export, fit, play, report, sweep
+from dqn_pl.errors import InputError, exit_status
+
+_COMMANDS = {
+    "fit": fit,
+    "evaluate": evaluate,
+    "play": play,
+    "export": export,
+    "sweep": sweep,
+    "report": report,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See: {self.prog} --help")
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    parser = _Parser(
+        prog="dqn-pl", description="DQN on Atari, true to the papers.", allow_abbrev=False
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        command.add_arguments(
+            subparsers.add_parser(
+                name,
+                help=command.__doc__,
+                description=command.__doc__,
+                allow_abbrev=False,
+                formatter_class=argparse.RawDescriptionHelpFormatter,
+            )
+        )
+    args, rest = parser.parse_known_args(argv)
+    if args.command == "fit":
+        args.overrides = rest
+    elif rest:
+        subparsers.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
+    _COMMANDS[args.command].run(args)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a job's ASCII locale cannot print ε
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # `dqn-pl` finds a user's classes as `python -m dqn_pl` does
+    return exit_status(lambda: _run(argv))

@@ -1,0 +1,71 @@
+"""Train an agent. Run the same command again to resume."""
+
+import argparse
+import os
+import signal
+import textwrap
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from dqn_pl.config import load_config
+from dqn_pl.config.files import dump_yaml, parse_yaml, shipped
+from dqn_pl.config.keys import fields
+from dqn_pl.errors import InputError
+from dqn_pl.signals import stop_signals
+
+# Taken as typed: a folder named 1e3 or a run named "a: b" is not YAML.
+_TEXT_KEYS = {"recipe", "variant", "run_dir", "env.id"} | {
+    f"wandb.{key}" for key in ("project", "entity", "group", "name")
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--config C]... [--section.key VALUE]... [--print_config]"
+    parser.add_argument(
+        "-c",
+        "--config",
+        action="append",
+        default=[],
+        metavar="C",
+        help=f"a YAML file or a recipe ({', '.join(shipped('configs'))}); several merge in order",
+    )
+    parser.add_argument("--print_config", action="store_true", help="print the result and exit")
+    lines = ["keys, with their defaults (an interval of null means never):"]
+    for key, field in fields():
+        lines.append(f"  --{key} {dump_yaml(to_jsonable_python(field.default), inline=True)}")
+        lines.append(textwrap.indent(textwrap.fill(field.description or "", 72), " " * 8))
+    parser.epilog = "\n".join(
+        [*lines, "  --trainer.KEY VALUE\n        Passed to lightning.Trainer."]
+    )
+
+
+def _overrides(words: list[str]) -> list[dict[str, Any]]:
+    overrides, remaining = [], iter(words)
+    for word in remaining:
+        if not word.startswith("--"):
+            raise InputError(f"Unexpected {word!r}. Give --config NAME or --section.key VALUE.")
+        key, equals, text = word[2:].partition("=")
+        if not equals and (text := next(remaining, "--")).startswith("--"):
+            raise InputError(f"--{key} needs a value.")
+        as_typed = key in _TEXT_KEYS and text != "null"
+        overrides.append({key: text if as_typed else parse_yaml(text, f"--{key}")})
+    return overrides
+
+
+def run(args: argparse.Namespace) -> None:
+    config = load_config(*args.config, *_overrides(args.overrides))
+    if args.print_config:
+        print(dump_yaml(config.model_dump(mode="json")), end="")
+        return
+    if not args.config and not args.overrides:
+        raise InputError("Give a recipe or a file. To begin: dqn-pl fit --config quick")
+    # While torch loads there is nothing to save yet; `fit` then puts its own handlers in place.
+    before = {s: signal.signal(s, lambda n, _: os._exit(128 + n)) for s in stop_signals()}
+    try:
+        from dqn_pl.training import fit
+
+        fit(config)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,53 @@
+"""Record an agent playing, with its Q-values."""
+
+import argparse
+
+from dqn_pl import terminal
+from dqn_pl.cli import arguments
+from dqn_pl.errors import InputError
+
+_MAX_SECONDS = 300
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_run(parser)
+    parser.add_argument("--out", type=arguments.path, metavar="FILE", help=".webm, .mp4 or .gif")
+    parser.add_argument(
+        "--figure",
+        type=arguments.path,
+        metavar="FILE",
+        help="the value around a reward, as in the 2013 paper's Figure 3: .png, .pdf or .svg",
+    )
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=30,
+        help=f"stop here if the game has not ended (default: 30; at most {_MAX_SECONDS})",
+    )
+    parser.add_argument("--epsilon", type=float, help="default: the run's eval.epsilon")
+    parser.add_argument("--seed", type=arguments.count, default=0, help="default: 0")
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.out and not args.figure:
+        raise InputError("Give --out FILE, --figure FILE or both.")
+    if args.out:
+        arguments.check_output(args.out, (".webm", ".mp4", ".gif"))
+    if args.figure:
+        arguments.check_output(args.figure, (".png", ".pdf", ".svg"))
+    if not 0 < args.seconds <= _MAX_SECONDS:
+        raise InputError(f"--seconds should be above 0 and at most {_MAX_SECONDS}.")
+    from dqn_pl.agent import load_agent
+    from dqn_pl.recording.figure import write_value_figure
+    from dqn_pl.recording.game import record_game
+    from dqn_pl.recording.video import write_video
+
+    agent = load_agent(args.run, trust_code=args.trust_code)
+    game = record_game(agent, args.seed, args.seconds, args.epsilon)
+    if args.out:
+        write_video(game, args.out)
+        seconds = len(game.actions) / game.steps_per_second
+        terminal.say(f"Wrote {args.out}: {seconds:.0f} seconds, score {game.rewards.sum():g}.")
+    if args.figure:
+        write_value_figure(game, args.figure)
+        terminal.say(f"Wrote {args.figure}.")

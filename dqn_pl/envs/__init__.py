@@ -1,0 +1,39 @@
+"""Environments: Atari on ale-py, and anything else on Gymnasium."""
+
+from contextlib import closing
+
+import numpy as np
+
+from dqn_pl.config.games import is_atari
+from dqn_pl.config.schema import EnvConfig
+from dqn_pl.envs.atari import AtariEnv
+from dqn_pl.envs.base import Env, Step
+from dqn_pl.envs.generic import GymnasiumEnv
+from dqn_pl.spec import Spec
+
+__all__ = ["Env", "Step", "describe", "make_env", "random_observations"]
+
+
+def make_env(config: EnvConfig, seed: int, render: bool = False) -> Env:
+    if is_atari(config.id):
+        return AtariEnv(config, seed)
+    return GymnasiumEnv(config, seed, render)
+
+
+def describe(config: EnvConfig) -> Spec:
+    with closing(make_env(config, seed=0)) as env:
+        return env.spec
+
+
+def random_observations(config: EnvConfig, seed: int, count: int, stride: int = 1) -> np.ndarray:
+    """Every `stride`-th observation of a random policy, on an environment of its own."""
+    rng = np.random.default_rng([seed, 1])
+    observations = []
+    with closing(make_env(config, seed)) as env:
+        env.reset()
+        for step in range(1, count * stride + 1):
+            if env.step(int(rng.integers(env.spec.num_actions))).ends_game:
+                env.reset()
+            if step % stride == 0:
+                observations.append(env.observation)
+    return np.stack(observations)

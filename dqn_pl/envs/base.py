@@ -1,0 +1,110 @@
+"""What every environment shares: the frame stack, the score, the time limit and resuming."""
+
+import abc
+import zlib
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dqn_pl.config.schema import EnvConfig
+from dqn_pl.spec import Spec
+
+
+class Step(NamedTuple):
+    frame: np.ndarray
+    reward: float  # unclipped, summed over the skipped frames
+    game_over: bool = False
+    life_lost: bool = False
+    truncated: bool = False  # a time limit: the game ends, but its last state still has a value
+
+    @property
+    def ends_game(self) -> bool:
+        return self.game_over or self.truncated
+
+    def for_learning(self, config: EnvConfig) -> tuple[float, bool]:
+        """The reward that the agent learns from, and whether its return ends here."""
+        reward = max(-1.0, min(1.0, self.reward)) if config.clip_rewards else self.reward
+        return reward, self.game_over or (self.life_lost and config.life_loss_terminal)
+
+
+class Env(abc.ABC):
+    """One game at a time. Its state is how that game began and the actions since.
+
+    Replaying those is exact where a mid-game emulator snapshot is not: ALE's leaves out the screen
+    and the sticky previous action.
+    """
+
+    spec: Spec
+
+    def __init__(self, config: EnvConfig, seed: int) -> None:
+        self.config = config
+        self.score = 0.0
+        self.frames = 0
+        self.actions: list[int] = []
+        self._rng = np.random.default_rng(seed)
+        self._stack: deque[np.ndarray] = deque(maxlen=config.frame_stack)
+        self._beginning: dict[str, Any] = {}
+
+    @abc.abstractmethod
+    def _start(self) -> np.ndarray:
+        """Starts a game and returns its first frame."""
+
+    @abc.abstractmethod
+    def _advance(self, action: int, frames: int) -> Step:
+        """Repeats an action for `frames`, or until the game ends."""
+
+    @abc.abstractmethod
+    def render(self) -> np.ndarray:
+        """The screen in RGB."""
+
+    def _snapshot(self) -> dict[str, Any]:
+        """All that decides the next game."""
+        return {"rng": self._rng.bit_generator.state}
+
+    def _rewind(self, snapshot: dict[str, Any]) -> None:
+        self._rng.bit_generator.state = snapshot["rng"]
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what the environment holds."""
+
+    @property
+    def observation(self) -> np.ndarray:
+        return np.concatenate(self._stack).reshape(self.spec.observation_shape)
+
+    def reset(self) -> np.ndarray:
+        """Starts a game. Its first frame, which is returned, fills the stack."""
+        self._beginning = self._snapshot()
+        self.score, self.frames, self.actions = 0.0, 0, []
+        frame = self._start()
+        self._stack.extend([frame] * self.config.frame_stack)
+        return frame
+
+    def step(self, action: int) -> Step:
+        frames, limit = self.config.frame_skip, self.config.max_game_frames
+        if limit is not None:
+            frames = max(1, min(frames, limit - self.frames))
+        step = self._advance(action, frames)
+        self.actions.append(action)
+        self.score += step.reward
+        self._stack.append(step.frame)
+        out_of_time = step.truncated or (limit is not None and self.frames >= limit)
+        return step._replace(truncated=out_of_time and not step.game_over)
+
+    def _checksum(self) -> int:
+        return zlib.crc32(self.observation.tobytes() + repr((self.score, self.frames)).encode())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "beginning": self._beginning,
+            "actions": np.array(self.actions, np.int32),
+            "checksum": self._checksum(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        """Replays the saved game. False if it went otherwise: the caller must start a new one."""
+        self._rewind(state["beginning"])
+        self.reset()
+        if any(self.step(action).ends_game for action in state["actions"].tolist()):
+            return False
+        return bool(self._checksum() == state["checksum"])

@@ -1,0 +1,51 @@
+"""The ways a command ends early, each with its exit status."""
+
+import difflib
+import signal
+import sys
+from collections.abc import Callable, Iterable
+
+
+class RunError(Exception):
+    """A failure that one short message explains."""
+
+    status = 1
+
+
+class InputError(RunError, ValueError):
+    """A config, argument or file that cannot be used."""
+
+    status = 2
+
+
+class DivergedError(RunError):
+    """The loss or the weights stopped being finite."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended the work, after it was saved."""
+
+    def __init__(self, signal_number: int, message: str = "Stopped.") -> None:
+        super().__init__(message)
+        self.status = 128 + signal_number
+
+
+def exit_status(work: Callable[[], object]) -> int:
+    """Does the work, and turns an early end into its message and status."""
+    try:
+        work()
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return stop.status
+    except RunError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known word, to append to a message; empty if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,234 @@
+/* The papers' convolutions (8x8/4, 4x4/2 and, for Nature, 3x3/1), each followed by a ReLU.
+ *
+ * Atari screens differ from each other in few pixels, and a convolution is linear. So one
+ * reference observation is computed in full, and each sample adds only the effect of what differs
+ * from it. The reference is itself a difference from a blank input, so one routine serves both.
+ *
+ * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: multiples of 8; C3 may be 0).
+ * Activations are [y][x][channel], and weights [ky][kx][input][output].
+ */
+#include <stdint.h>
+#include <string.h>
+
+#include "common.h"
+
+#define SIDE 84
+#define PIXELS (STACK * SIDE * SIDE)
+#define DEPTH (C3 ? 3 : 2)
+#define WIDEST MAX(C2, C3)
+#define UNITS (400 * C1 + 81 * C2 + 49 * C3)
+#define WEIGHTS (64 * STACK * C1 + 16 * C1 * C2 + 9 * C2 * C3)
+
+/* A layer's shape, and where its positions, units and weights begin in the arrays of all layers. */
+typedef struct { int side, channels, kernel, stride, position, unit, weight; } Layer;
+static const Layer LAYERS[] = {
+    {20, C1, 8, 4, 0, 0, 0},
+    {9, C2, 4, 2, 400, 400 * C1, 64 * STACK * C1},
+    {7, C3, 3, 1, 481, 400 * C1 + 81 * C2, 64 * STACK * C1 + 16 * C1 * C2},
+};
+#define LAST LAYERS[DEPTH - 1]
+#define FEATURES (LAST.side * LAST.side * LAST.channels)
+#define UNIT(layer, at) ((layer).unit + (at) * (layer).channels)
+/* Along one axis: each output o of a layer that sees input i, and the kernel offset k of i in it. */
+#define OUTPUTS(o, k, i, layer)                                                                \
+    for (int o = (i) / layer.stride, k = (i) % layer.stride; k < layer.kernel; o--, k += layer.stride) \
+        if (o >= 0 && o < layer.side)
+
+/* What a difference is taken from: its pixels, and its units before (z) and after (a) the ReLU. */
+typedef struct { uint8_t pixels[PIXELS]; float z[UNITS], a[UNITS]; } Base;
+/* A sample's z holds only at touched positions; elsewhere it is the base's. `runs` lists the runs
+ * of four pixels that differ: the four feed the same outputs. */
+typedef struct { float z[UNITS]; int count, runs[PIXELS / 4]; char touched[532]; } Sample;
+/* One thread's sums: the gradients of the weights and of the base's z. */
+typedef struct { float weights[WEIGHTS], z[UNITS]; } Sums;
+typedef struct { Base blank, reference; Sample whole, samples[]; } Workspace;
+typedef struct { const float *weight, *bias; } Parameters;
+
+INLINE float relu(float z) { return z < 0 ? 0 : z; } /* NaN passes, as in torch */
+
+/* Where to read a position's z before adding to it: the base's at the first touch. */
+INLINE const vec *touch(Sample *s, const Base *base, Layer layer, int at) {
+    const float *z = s->touched[layer.position + at] ? s->z : base->z;
+    s->touched[layer.position + at] = 1;
+    return (const vec *)(z + UNIT(layer, at));
+}
+
+INLINE void first_forward(Sample *s, const Base *base, const uint8_t *pixels, const vec *w, float scale) {
+    const Layer out = LAYERS[0];
+    int count = 0;
+    for (int block = 0; block < PIXELS; block += 48) {
+        uint64_t now[6], was[6], any = 0;
+        memcpy(now, pixels + block, 48), memcpy(was, base->pixels + block, 48);
+        EACH(i, 6) any |= now[i] ^ was[i];
+        for (int run = block; any && run < block + 48; run += 4)
+            if (memcmp(pixels + run, base->pixels + run, 4)) s->runs[count++] = run;
+    }
+    s->count = count;
+    EACH(n, count) {
+        int run = s->runs[n], frame = run / (SIDE * SIDE);
+        float by[4];
+        EACH(i, 4) by[i] = (pixels[run + i] - base->pixels[run + i]) * scale;
+        OUTPUTS(y, ky, run / SIDE % SIDE, out) OUTPUTS(x, kx, run % SIDE, out) {
+            const vec *from = touch(s, base, out, y * out.side + x);
+            EACH(v, C1 / 8) {
+                vec z = from[v];
+                EACH(i, 4) z += by[i] * w[((ky * 8 + kx + i) * STACK + frame) * (C1 / 8) + v];
+                ((vec *)(s->z + UNIT(out, y * out.side + x)))[v] = z;
+            }
+        }
+    }
+}
+
+INLINE void first_backward(const Sample *s, const Base *base, const uint8_t *pixels, vec *dw, float scale) {
+    const Layer out = LAYERS[0];
+    EACH(n, s->count) {
+        int run = s->runs[n], frame = run / (SIDE * SIDE);
+        float by[4];
+        EACH(i, 4) by[i] = (pixels[run + i] - base->pixels[run + i]) * scale;
+        OUTPUTS(y, ky, run / SIDE % SIDE, out) OUTPUTS(x, kx, run % SIDE, out) EACH(v, C1 / 8) {
+            vec dz = ((const vec *)(s->z + UNIT(out, y * out.side + x)))[v];
+            EACH(i, 4) dw[((ky * 8 + kx + i) * STACK + frame) * (C1 / 8) + v] += by[i] * dz;
+        }
+    }
+}
+
+/* The channels of a position that are active in the sample or the base, and their differences. */
+INLINE int live_channels(const float *z, const float *base_a, int channels, int *live, float *by) {
+    int count = 0;
+    EACH(c, channels) by[c] = relu(z[c]) - base_a[c];
+    EACH(c, channels) live[count] = c, count += !(z[c] <= 0) | (base_a[c] > 0);
+    return count;
+}
+
+INLINE void layer_forward(Sample *s, const Base *base, Layer in, Layer out, const vec *w) {
+    const int vectors = out.channels / 8;
+    EACH(at, in.side * in.side) {
+        if (!s->touched[in.position + at]) continue;
+        int live[WIDEST];
+        float by[WIDEST];
+        int count = live_channels(s->z + UNIT(in, at), base->a + UNIT(in, at), in.channels, live, by);
+        OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
+            const vec *from = touch(s, base, out, y * out.side + x);
+            const vec *tap = w + (ky * out.kernel + kx) * in.channels * vectors;
+            vec z[WIDEST / 8];
+            EACH(v, vectors) z[v] = from[v];
+            EACH(i, count) EACH(v, vectors) z[v] += by[live[i]] * tap[live[i] * vectors + v];
+            EACH(v, vectors) ((vec *)(s->z + UNIT(out, y * out.side + x)))[v] = z[v];
+        }
+    }
+}
+
+/* Going back, each layer's z is replaced by its gradient. `later` is gradient found earlier. */
+INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, const vec *w, Sums *sums,
+                           const float *later) {
+    const int vectors = out.channels / 8;
+    EACH(at, in.side * in.side) {
+        if (!s->touched[in.position + at]) continue;
+        const int unit = UNIT(in, at);
+        int live[WIDEST];
+        float by[WIDEST], da[WIDEST];
+        vec dots[WIDEST];
+        int count = live_channels(s->z + unit, base->a + unit, in.channels, live, by);
+        EACH(i, count) dots[i] = (vec){0};
+        OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
+            const int tap = (ky * out.kernel + kx) * in.channels * vectors;
+            vec dz[WIDEST / 8], *dw = (vec *)(sums->weights + out.weight);
+            EACH(v, vectors) dz[v] = ((const vec *)(s->z + UNIT(out, y * out.side + x)))[v];
+            EACH(i, count) {
+                const int row = tap + live[i] * vectors;
+                const float change = by[live[i]];
+                vec dot = dots[i];
+                EACH(v, vectors) dot += w[row + v] * dz[v];
+                dots[i] = dot;
+                EACH(v, vectors) dw[row + v] += change * dz[v];
+            }
+        }
+        EACH(c, in.channels) da[c] = 0;
+        EACH(i, count) da[live[i]] = total(dots[i]);
+        EACH(c, in.channels) {
+            float dz = (s->z[unit + c] > 0 ? da[c] : 0) + (later ? later[unit + c] : 0);
+            sums->z[unit + c] += dz - (base->a[unit + c] > 0 ? da[c] : 0);
+            s->z[unit + c] = dz;
+        }
+    }
+}
+
+static void sample_forward(Sample *s, const Base *base, const uint8_t *pixels, const Parameters *p,
+                           float scale) {
+    first_forward(s, base, pixels, (const vec *)p[0].weight, scale);
+    layer_forward(s, base, LAYERS[0], LAYERS[1], (const vec *)p[1].weight);
+    if (C3) layer_forward(s, base, LAYERS[1], LAYERS[2], (const vec *)p[2].weight);
+}
+
+static void sample_backward(Sample *s, const Base *base, const uint8_t *pixels, const Parameters *p,
+                            float scale, Sums *sums, const float *later) {
+    if (C3) layer_backward(s, base, LAYERS[1], LAYERS[2], (const vec *)p[2].weight, sums, later);
+    layer_backward(s, base, LAYERS[0], LAYERS[1], (const vec *)p[1].weight, sums, later);
+    first_backward(s, base, pixels, (vec *)sums->weights, scale);
+}
+
+/* With a background, that is the reference. Without, it is the median of the first three samples. */
+static void compute_reference(Workspace *work, const uint8_t *pixels, int batch,
+                              const uint8_t *background, const Parameters *p, float scale) {
+    Base *blank = &work->blank, *reference = &work->reference;
+    const uint8_t *second = pixels + (batch > 2) * PIXELS, *third = second + (batch > 2) * PIXELS;
+    if (background) memcpy(blank->pixels, background, PIXELS), memcpy(reference->pixels, background, PIXELS);
+    else EACH(i, PIXELS) blank->pixels[i] = 0, reference->pixels[i] = MEDIAN(pixels[i], second[i], third[i]);
+    memset(blank->a, 0, sizeof blank->a);
+    EACH(l, DEPTH) EACH(at, LAYERS[l].side * LAYERS[l].side)
+        memcpy(work->whole.z + UNIT(LAYERS[l], at), p[l].bias, LAYERS[l].channels * sizeof(float));
+    memset(work->whole.touched, 1, sizeof work->whole.touched);
+    sample_forward(&work->whole, blank, reference->pixels, p, scale);
+    EACH(i, UNITS) reference->z[i] = work->whole.z[i], reference->a[i] = relu(work->whole.z[i]);
+}
+
+int workspace_bytes(void) { return sizeof(Workspace); }
+int sample_bytes(void) { return sizeof(Sample); }
+int sums_bytes(void) { return sizeof(Sums); }
+
+/* The workspace is followed by a Sample for each observation if `keep`, else for each thread. */
+void forward(Workspace *work, const Parameters *p, const uint8_t *pixels, int batch, float scale,
+             int threads, const uint8_t *background, float *out, int keep) {
+    compute_reference(work, pixels, batch, background, p, scale);
+#pragma omp parallel for num_threads(threads) if (batch > 2)
+    EACH(t, threads) for (int n = t; n < batch; n += threads) {
+        Sample *s = &work->samples[keep ? n : t];
+        memset(s->touched, 0, sizeof s->touched);
+        sample_forward(s, &work->reference, pixels + (size_t)n * PIXELS, p, scale);
+        EACH(at, LAST.side * LAST.side) {
+            const float *z = (s->touched[LAST.position + at] ? s->z : work->reference.z) + UNIT(LAST, at);
+            EACH(c, LAST.channels) out[(size_t)n * FEATURES + at * LAST.channels + c] = relu(z[c]);
+        }
+    }
+}
+
+/* Spends the workspace. Samples are dealt out and summed in a fixed order, so results repeat.
+ * The weights' gradients are left at the start of `sums`, and the biases' in `biases`. */
+void backward(Workspace *work, const Parameters *p, const uint8_t *pixels, int batch, float scale,
+              int threads, const float *out, const float *grad, Sums *sums, float *biases) {
+#pragma omp parallel for num_threads(threads)
+    EACH(t, threads) {
+        memset(&sums[t], 0, sizeof(Sums));
+        for (int n = t; n < batch; n += threads) {
+            Sample *s = &work->samples[n];
+            EACH(i, FEATURES) {
+                float g = grad[(size_t)n * FEATURES + i], dz = out[(size_t)n * FEATURES + i] > 0 ? g : 0;
+                s->z[LAST.unit + i] = dz, sums[t].z[LAST.unit + i] += dz;
+            }
+            sample_backward(s, &work->reference, pixels + (size_t)n * PIXELS, p, scale, &sums[t], NULL);
+        }
+    }
+    for (int t = 1; t < threads; t++)
+        EACH(v, (int)(sizeof(Sums) / sizeof(vec))) ((vec *)sums)[v] += ((vec *)&sums[t])[v];
+
+    float *later = work->blank.z; /* otherwise unused: the whole reference counts as touched */
+    memcpy(later, sums->z, sizeof sums->z);
+    memcpy(work->whole.z + LAST.unit, later + LAST.unit, FEATURES * sizeof(float));
+    sample_backward(&work->whole, &work->blank, work->reference.pixels, p, scale, sums, later);
+    EACH(l, DEPTH) {
+        EACH(c, LAYERS[l].channels) biases[c] = 0;
+        EACH(at, LAYERS[l].side * LAYERS[l].side)
+            EACH(c, LAYERS[l].channels) biases[c] += work->whole.z[UNIT(LAYERS[l], at) + c];
+        biases += LAYERS[l].channels;
+    }
+}

@@ -1,0 +1,51 @@
+"""From a raw observation to a feature vector."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dqn_pl.kernels.convolutions import sparse_convolutions
+from dqn_pl.kernels.layout import store_packed
+from dqn_pl.spec import Spec
+
+
+class Scaling(nn.Module):
+    """The only place where pixels are scaled. Its background is saved and exported with it."""
+
+    background: Tensor | None
+
+    def __init__(self, spec: Spec, centered: bool) -> None:
+        super().__init__()
+        self.scale = (4 if centered else 1) / 255 if spec.is_image else 1.0
+        zeros = torch.zeros(spec.observation_shape, dtype=getattr(torch, spec.dtype))
+        self.register_buffer("background", zeros if centered else None)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        inputs = observations.float()
+        if self.background is not None:
+            inputs = inputs - self.background.float()
+        return inputs * self.scale
+
+
+class ConvTorso(nn.Module):
+    """Convolutions 8x8/4, 4x4/2 and, for Nature, 3x3/1, unpadded. Features are ordered H, W, C."""
+
+    def __init__(self, frame_stack: int, channels: tuple[int, ...]) -> None:
+        super().__init__()
+        shapes = zip(pairwise((frame_stack, *channels)), ((8, 4), (4, 2), (3, 1)), strict=False)
+        self.layers = nn.ModuleList(nn.Conv2d(*widths, *window) for widths, window in shapes)
+        self.features = channels[-1] * (7 if len(channels) == 3 else 9) ** 2
+        store_packed(self)
+
+    def forward(self, observations: Tensor, scaling: Scaling) -> Tensor:
+        layers: list[Any] = list(self.layers)
+        parameters = [p for layer in layers for p in (layer.weight, layer.bias)]
+        features = sparse_convolutions(observations, scaling.background, scaling.scale, parameters)
+        if features is not None:
+            return features
+        maps: Tensor = scaling(observations).contiguous(memory_format=torch.channels_last)
+        for layer in layers:
+            maps = layer(maps).relu()
+        return maps.permute(0, 2, 3, 1).flatten(1)

@@ -1,0 +1,1 @@
+"""An agent's game as a video or a figure."""

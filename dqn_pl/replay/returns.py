@@ -1,0 +1,43 @@
+"""From one environment's steps to n-step transitions."""
+
+from typing import Any, NamedTuple
+
+
+class Transition(NamedTuple):
+    frame: int  # the newest frame of the observation
+    action: int
+    reward: float
+    discount: float
+    next_frame: int
+
+
+class Accumulator:
+    def __init__(self, n_step: int, gamma: float) -> None:
+        self._n_step, self._gamma = n_step, gamma
+        self._open: list[Transition] = []
+        self.frame = -1  # where the environment is now
+
+    def begin_game(self, frame: int) -> None:
+        self._open, self.frame = [], frame
+
+    def step(
+        self, action: int, reward: float, frame: int, terminal: bool, truncated: bool
+    ) -> list[Transition]:
+        """The transitions that this step completes. A terminal or a time limit completes all."""
+        discount = 0.0 if terminal else self._gamma
+        started = Transition(self.frame, action, 0.0, 1.0, self.frame)
+        window = [
+            Transition(
+                t.frame, t.action, t.reward + t.discount * reward, t.discount * discount, frame
+            )
+            for t in (*self._open, started)
+        ]
+        complete = len(window) if terminal or truncated else int(len(window) == self._n_step)
+        self._open, self.frame = window[complete:], frame
+        return window[:complete]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"frame": self.frame, "open": [list(transition) for transition in self._open]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.frame, self._open = state["frame"], [Transition(*row) for row in state["open"]]

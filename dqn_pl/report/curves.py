@@ -1,0 +1,52 @@
+"""A run's metrics as curves, and several seeds' curves as a band."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_pl.runs.metrics import read_metrics
+
+_ROWS = 4000  # of each kind, evenly spaced: a full run has tens of thousands of games
+_POINTS = 50
+_KINDS = (b'"train/score"', b'"train/loss"', b'"eval/score_mean"')
+
+
+class Curve(NamedTuple):
+    steps: np.ndarray
+    values: np.ndarray
+
+
+def read_curves(metrics: Path) -> dict[str, Curve]:
+    lines = metrics.read_bytes().split(b"\n")[:-1] if metrics.exists() else []
+    curves = {}
+    for kind in _KINDS:
+        chosen = [line for line in lines if kind in line]
+        try:
+            rows = json.loads(b"[" + b",".join(chosen[:: len(chosen) // _ROWS + 1]) + b"]")
+        except ValueError:
+            read_metrics(metrics.parent)  # names the damaged line
+            raise
+        steps = np.array([row["agent_steps"] for row in rows])
+        for key in set().union(*rows) - {"agent_steps", "frames", "updates", "wall_seconds"}:
+            values = np.array([row.get(key) for row in rows], float)
+            if (known := np.isfinite(values)).any():
+                curves[key] = _binned(steps[known], values[known])
+    return curves
+
+
+def _binned(steps: np.ndarray, values: np.ndarray) -> Curve:
+    bins = np.unique((steps - 1) * _POINTS // max(1, steps.max()), return_inverse=True)[1]
+    counts = np.bincount(bins)
+    return Curve(np.bincount(bins, steps) / counts, np.bincount(bins, values) / counts)
+
+
+def band(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Steps, then the mean, lowest and highest over the seeds that have got that far."""
+    steps = max(curves, key=lambda curve: curve.steps[-1]).steps
+    slack = steps[-1] / _POINTS  # seeds end their last game at slightly different steps
+    values = np.array(
+        [np.where(steps <= c.steps[-1] + slack, np.interp(steps, *c), np.nan) for c in curves]
+    )
+    return steps, np.nanmean(values, 0), np.nanmin(values, 0), np.nanmax(values, 0)

@@ -1,0 +1,104 @@
+"""Checkpoint files, and the replay files beside last.ckpt.
+
+Replay's arrays go to files named by the hash of their content, and last.ckpt lists them. Frames
+that an earlier save wrote are not written again, and renaming last.ckpt commits everything at once.
+"""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from lightning_utilities.core.apply_func import apply_to_collection
+
+from dqn_pl.errors import InputError
+from dqn_pl.runs import storage
+from dqn_pl.runs.folder import RunFolder
+
+HEADER = "dqn_pl"  # a checkpoint's key for its format version, config, spec and clock
+EXPERIENCE = "DQNData"  # Lightning files a data module's state under its class name
+
+
+def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
+    # Through memory, because torch reports a full disk as an internal error. Replay is not in here.
+    content = io.BytesIO()
+    torch.save(checkpoint, content)
+    with storage.atomic_file(path) as file:
+        file.write(content.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:  # one handle, since a live run may replace the file
+            if zipfile.ZipFile(file).testzip():  # torch does not verify its own checksums
+                raise ValueError("a checksum fails")
+            file.seek(0)
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:
+        raise InputError(f"{path} is damaged, or is not a dqn_pl checkpoint.") from error
+    if not isinstance(checkpoint, dict) or HEADER not in checkpoint:
+        raise InputError(f"{path} is not a dqn_pl checkpoint.")
+    storage.check_version(checkpoint[HEADER], path)
+    return checkpoint
+
+
+def online_weights(checkpoint: dict[str, Any]) -> dict[str, torch.Tensor]:
+    weights = checkpoint["state_dict"].items()
+    return {name.removeprefix("online."): w for name, w in weights if name.startswith("online.")}
+
+
+def save_run(run: RunFolder, checkpoint: dict[str, Any]) -> None:
+    """Writes last.ckpt and its replay. If that fails, the previous save is as it was."""
+    before = set(run.replay.glob("*"))
+    needed: set[Path] = set()
+
+    def to_file(tensor: torch.Tensor) -> dict[str, Any]:
+        array = tensor.numpy()
+        name = xxhash.xxh3_128_hexdigest(array.data)
+        path = run.replay / name
+        if path not in before | needed:
+            with storage.atomic_file(path) as file:
+                file.write(array.data)
+        needed.add(path)
+        return {"file": name, "dtype": array.dtype.str, "shape": list(array.shape)}
+
+    experience = checkpoint[EXPERIENCE]
+    replay = apply_to_collection(experience["replay"], torch.Tensor, to_file)
+    write_checkpoint(run.last, checkpoint | {EXPERIENCE: experience | {"replay": replay}})
+    for path in before - needed:
+        path.unlink()
+
+
+def load_run(run: RunFolder) -> dict[str, Any]:
+    """last.ckpt with its replay, every byte verified."""
+    checkpoint = read_checkpoint(run.last)
+    if "metrics_bytes" not in checkpoint[HEADER]:
+        raise InputError(f"{run.last} holds weights only, so training cannot resume from it.")
+    if not run.replay.exists():
+        raise InputError(
+            f"{run.path} cannot go on without its replay: {run.replay} was deleted"
+            " (checkpoint.keep_replay: false does that when a run finishes)."
+        )
+    experience = checkpoint[EXPERIENCE]
+    experience["replay"] = _from_files(experience["replay"], run.replay)
+    return checkpoint
+
+
+def _from_files(state: Any, folder: Path) -> Any:
+    if not isinstance(state, dict):
+        return state
+    if "file" not in state:
+        return {key: _from_files(value, folder) for key, value in state.items()}
+    path = folder / Path(state["file"]).name
+    try:
+        content = np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise InputError(f"Cannot read the replay file {path}: {error.strerror}.") from error
+    if xxhash.xxh3_128_hexdigest(content.data) != path.name:
+        raise InputError(f"The replay file {path} is damaged.")
+    return torch.from_numpy(np.frombuffer(content.data, state["dtype"]).reshape(state["shape"]))

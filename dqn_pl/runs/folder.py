@@ -1,0 +1,78 @@
+"""Where a run's files are, and whether a config may continue it."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+
+from dqn_pl.config import Config, identity
+from dqn_pl.config.files import dump_yaml, read_yaml
+from dqn_pl.config.keys import validate
+from dqn_pl.config.loading import RUN_MARKER
+from dqn_pl.errors import InputError
+from dqn_pl.runs import storage
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.marker = self.path / RUN_MARKER
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"
+        self.diverged = self.path / "diverged.json"
+        self.checkpoints = self.path / "checkpoints"
+        self.last = self.checkpoints / "last.ckpt"
+        self.best = self.checkpoints / "best.ckpt"
+        self.replay = self.checkpoints / "replay"
+
+    def snapshot(self, steps: int) -> Path:
+        return self.checkpoints / f"step-{steps:09d}.ckpt"
+
+    def video(self, steps: int) -> Path:
+        return self.path / "videos" / f"step-{steps:09d}.webm"
+
+    @property
+    def wandb_id(self) -> str:
+        return str(storage.read_json(self.marker)["wandb_id"])
+
+    def read_config(self) -> Config:
+        """As data: nothing that it names is imported."""
+        if self.marker.exists():
+            storage.read_json(self.marker)  # refuses a newer format
+        tree = read_yaml(self.config)
+        try:
+            return validate(Config, tree)
+        except InputError as error:
+            raise InputError(f"{self.config}: {error}") from error
+
+    def outcome(self) -> dict[str, Any] | None:
+        """The summary of a run that finished or diverged."""
+        for path in self.diverged, self.summary:
+            if path.exists():
+                return storage.read_json(path)
+        return None
+
+    def is_finished(self, total_steps: int) -> bool:
+        return (
+            self.summary.exists() and storage.read_json(self.summary)["agent_steps"] >= total_steps
+        )
+
+    def check_usable(self, config: Config) -> None:
+        storage.refuse_foreign(self.path, self.marker, "run_dir")
+        if self.config.exists():
+            self.check_same_experiment(self.read_config(), config)
+
+    def check_same_experiment(self, saved: Config, config: Config) -> None:
+        if changes := identity.differences(*map(identity.experiment, (saved, config))):
+            raise InputError(
+                f"{self.path} holds another experiment: {'; '.join(changes[:3])}."
+                " Undo that to resume, or choose another run_dir."
+            )
+
+    def begin(self, config: Config) -> None:
+        """Marks the folder as a run in progress. Call with the lock held."""
+        if not self.marker.exists():
+            storage.write_json(self.marker, {"wandb_id": secrets.token_hex(8)})
+        saved = config.model_dump(mode="json") | {"run_dir": str(self.path)}
+        storage.write_text(self.config, dump_yaml(saved))
+        self.summary.unlink(missing_ok=True)

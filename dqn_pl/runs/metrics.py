@@ -1,0 +1,69 @@
+"""metrics.jsonl: the run's record, one JSON object a line."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dqn_pl.errors import InputError
+from dqn_pl.runs import storage
+from dqn_pl.runs.folder import RunFolder
+
+
+class MetricsFile:
+    """A save records the file's length and a resume cuts it back, so no row is doubled or torn."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def rewind(self, length: int) -> None:
+        with storage.writing(self.path), self.path.open("a+b") as file:
+            file.seek(0)
+            kept = file.read(length)
+            if len(kept) < length or kept.rpartition(b"\n")[2]:
+                raise InputError(f"{self.path} is damaged: it lacks rows that the last save had.")
+            _parse(kept, self.path)
+            file.truncate(length)
+
+    def append(self, row: Mapping[str, Any]) -> None:
+        with storage.writing(self.path), self.path.open("ab") as file:
+            file.write(json.dumps(storage.finite(row)).encode() + b"\n")
+
+    def sync(self) -> int:
+        """Makes the rows so far durable, and returns their length."""
+        with storage.writing(self.path), self.path.open("ab") as file:
+            os.fsync(file.fileno())
+            return file.tell()
+
+
+def _parse(content: bytes, path: Path) -> list[dict[str, Any]]:
+    rows = []
+    # What follows the last newline is a row still being written.
+    for number, line in enumerate(content.split(b"\n")[:-1], start=1):
+        try:
+            rows += [dict(json.loads(line))] if line.strip() else []
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is damaged at line {number}.") from error
+    return rows
+
+
+def read_metrics(run: str | Path) -> list[dict[str, Any]]:
+    """Every row of a run's metrics.jsonl, in order. The run may still be training."""
+    path = RunFolder(run).metrics
+    try:
+        return _parse(path.read_bytes(), path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def latest_metrics(run: RunFolder) -> dict[str, Any]:
+    """The newest value of each key, from the end of the file only."""
+    try:
+        with run.metrics.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - 16_384))
+            tail = file.read()
+        rows = _parse(tail.partition(b"\n")[2] if start else tail, run.metrics)
+    except (OSError, InputError):  # not begun yet, or being cut back by a resume
+        return {}
+    return {key: value for row in rows for key, value in row.items()}

@@ -1,0 +1,86 @@
+"""A sweep's folder, and sweep.json: what was planned, and what became of each trial."""
+
+import secrets
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from dqn_pl.config.files import dump_yaml
+from dqn_pl.errors import InputError
+from dqn_pl.runs import storage
+from dqn_pl.runs.folder import RunFolder
+
+SETTING = "setting"  # the axis that a sweep's named `settings` make
+
+
+def show(value: Any) -> str:
+    return value if isinstance(value, str) else dump_yaml(value, inline=True)
+
+
+def describe(params: Mapping[str, Any], without: Container[str] = ()) -> str:
+    """A cell's label, such as `replay.enabled=true, optimizer.lr=0.001`."""
+    shown = {key: show(value) for key, value in params.items() if key not in without}
+    return ", ".join(text if key == SETTING else f"{key}={text}" for key, text in shown.items())
+
+
+class Trial(BaseModel):
+    name: str = Field(pattern=r"^[\w+=-][\w.+=-]*$")
+    variant: str
+    game: str
+    seed: int
+    params: dict[str, Any]  # the varied keys
+    # Every other state is read from the run folder.
+    stopped_as: Literal["failed", "pruned"] | None = None
+    cause: str | None = None
+
+
+class Candidate(BaseModel):
+    """One set of values that a tuning study tried."""
+
+    number: int
+    params: dict[str, Any]
+    state: str
+    score: float | None
+
+
+class TuningRecord(BaseModel):
+    history: list[Candidate] = []
+    importance: dict[str, float] = {}
+    winner: int | None = None  # named once it has run on fresh seeds
+    fresh_scores: list[float] = []
+
+
+class Manifest(BaseModel):
+    name: str
+    wandb_id: str = Field(default_factory=lambda: secrets.token_hex(8))
+    varied: list[str]
+    best_over: list[str] = []
+    # One cell and its whole config: if that cell now resolves otherwise, the base has changed.
+    anchor_params: dict[str, Any]
+    anchor_config: dict[str, Any]
+    search: dict[str, Any] = {}
+    trials: dict[str, Trial] = {}
+    tuning: TuningRecord | None = None
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = path / "sweep.json"
+        self.journal = path / "study.journal"
+        self.winner = path / "best.yaml"
+        self.jobs = path / "jobs"
+
+    def run(self, trial: Trial) -> RunFolder:
+        return RunFolder(self.path / "trials" / trial.name)
+
+    def read(self) -> Manifest:
+        try:
+            return Manifest.model_validate(storage.read_json(self.manifest))
+        except ValidationError as error:
+            raise InputError(f"{self.manifest} is damaged.") from error
+
+    def write(self, manifest: Manifest) -> None:
+        storage.write_json(self.manifest, manifest.model_dump())

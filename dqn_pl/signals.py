@@ -1,0 +1,41 @@
+"""Signals as a request to stop at the next safe point."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# Slurm warns with the signal that the job asks for: USR1 by custom, USR2 under submitit.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+
+
+def stop_signals() -> list[signal.Signals]:
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    present = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+    # nohup ignores SIGHUP so that the run outlives its terminal.
+    return [s for s in present if s.name != "SIGHUP" or signal.getsignal(s) != signal.SIG_IGN]
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.signal_number = 0
+
+    def __call__(self) -> bool:
+        return self.signal_number != 0
+
+    def _note(self, number: int, _frame: Any) -> None:
+        self.signal_number = self.signal_number or number
+
+    def install(self) -> dict[signal.Signals, Any]:
+        return {number: signal.signal(number, self._note) for number in stop_signals()}
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        previous = self.install()
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler or signal.SIG_DFL)

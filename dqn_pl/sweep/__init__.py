@@ -1,0 +1,1 @@
+"""Ablations and tuning studies: one coordinator, and a process for each trial."""

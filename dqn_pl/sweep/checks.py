@@ -1,0 +1,71 @@
+"""What is checked before a study's first trial starts."""
+
+import functools
+from typing import Any, NamedTuple
+
+from dqn_pl import envs, resources
+from dqn_pl.config import Config, identity
+from dqn_pl.config.keys import flatten, validate
+from dqn_pl.errors import InputError
+from dqn_pl.networks import QNetwork
+from dqn_pl.optim import build_optimizer
+from dqn_pl.runs.study import Manifest, StudyFolder, describe
+from dqn_pl.sweep.definition import Sweep
+
+_PROCESS_MEMORY = 800e6  # Python, torch, the emulators and W&B
+
+
+class Needs(NamedTuple):
+    memory: float
+    disk_running: float
+    disk_finished: float
+
+
+def check_cells(sweep: Sweep) -> list[Needs]:
+    """Builds each cell's environment, network and optimiser, and estimates what a trial takes."""
+    spec_of, bytes_of = functools.cache(envs.describe), functools.cache(resources.transition_bytes)
+    needs = []
+    for params, config in sweep.cells:
+        try:
+            network = QNetwork(config.model, spec_of(config.env))
+            build_optimizer(config.optimizer, network.parameters())
+        except InputError as error:
+            raise InputError(
+                f"With {describe(params)}: {error}" if params else str(error)
+            ) from error
+        replay = bytes_of(config.env) * min(config.replay.slots, config.total_steps)
+        saves = resources.checkpoint_bytes(network)
+        kept = replay if config.checkpoint.keep_replay else 0
+        needs.append(Needs(replay + _PROCESS_MEMORY, replay + saves, kept + saves))
+    return needs
+
+
+def _comparable(config: Config) -> dict[str, Any]:
+    """Beyond the experiment, whatever decides how finished trials were scored."""
+    scoring = flatten(config.model_dump(mode="json", include={"eval"}))
+    return identity.experiment(config) | scoring
+
+
+def check_continues(sweep: Sweep, saved: Manifest, folder: StudyFolder) -> None:
+    """More seeds, values, candidates or steps extend a study. Anything else would mix two."""
+    old, new = validate(Config, saved.anchor_config), sweep.config(saved.anchor_params)
+    changes = identity.differences(_comparable(old), _comparable(new))
+    if set(saved.varied) != set(sweep.file.varied):
+        changes.insert(0, f"it varied {saved.varied}, now {sweep.file.varied}")
+    changes += identity.differences(saved.search, search_space(sweep))
+    can_extend = old.checkpoint.keep_replay and not sweep.file.search
+    if new.total_steps != old.total_steps and not (
+        new.total_steps > old.total_steps and can_extend
+    ):
+        changes.append(f"total_steps was {old.total_steps}, now {new.total_steps}")
+    if changes:
+        raise InputError(
+            f"{folder.path} holds another study: {'; '.join(changes[:3])}."
+            " Undo that to go on, or choose another --sweep_dir."
+        )
+
+
+def search_space(sweep: Sweep) -> dict[str, Any]:
+    """Candidates are compared on the same seeds, so those belong to it."""
+    file = sweep.file.model_dump(mode="json")
+    return flatten({"search": file["search"], "seeds": file["seeds"]}) if file["search"] else {}

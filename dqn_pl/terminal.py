@@ -1,0 +1,52 @@
+"""Text for the terminal."""
+
+import datetime
+import logging
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+
+def console() -> Console:
+    """Users' names and paths are printed as they are: never as markup, never wrapped."""
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(text: str) -> None:
+    console().print(text)
+
+
+def command(*words: object) -> str:
+    return shlex.join(["python", "-m", "dqn_pl", *map(str, words)])
+
+
+@contextmanager
+def errors_only(*libraries: str) -> Iterator[None]:
+    levels = {logger: logger.level for logger in map(logging.getLogger, libraries)}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 0.1):.3g} MB"
+
+
+def duration(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(min(seconds, 1e10))))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if abs(value) < 1e7 else f"{value:.2e}"

@@ -1,0 +1,66 @@
+"""What `fit` says before and after training."""
+
+from typing import Any
+
+from dqn_pl import terminal, tracking
+from dqn_pl.config import Config
+from dqn_pl.config.games import is_atari
+from dqn_pl.runs.folder import RunFolder
+
+
+def opening(
+    config: Config,
+    run: RunFolder,
+    platform: dict[str, Any],
+    replay_bytes: float,
+    wandb: Any,
+    steps: int,
+) -> str:
+    machine, threads = platform["hardware"], platform["threads"]
+    device = machine["device"]
+    if device == "cpu":
+        device = f"{machine['cpu']}, {terminal.plural(threads, 'thread')}"
+        device += "" if machine["kernels"] else ", no C kernels"
+    precision = "float32" if platform["precision"] == "32-true" else "bfloat16"
+    replay = f"{config.replay.capacity:,} transitions, up to about {terminal.size(replay_bytes)}"
+    if wandb is None:
+        tracked = "disabled"
+    else:
+        tracked = (
+            f"offline; upload with: {tracking.sync_command(run.path)}"
+            if wandb.offline
+            else wandb.url
+        )
+    frames = config.total_steps * config.env.frame_skip
+    lines = {
+        "Recipe": f"{config.recipe}, seed {config.seed}",
+        "Game": config.env.id,
+        "Device": f"{device}, {precision}",
+        "Budget": f"{config.total_steps:,} steps ({frames:,} frames)",
+        "Replay": replay if config.replay.enabled else "off",
+        "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,
+        "W&B": tracked,
+    }
+    return "\n".join(f"{label:<7} {text}" for label, text in lines.items())
+
+
+def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
+    took = terminal.duration(summary["wall_seconds"])
+    line = f"Finished {summary['agent_steps']:,} steps in {took}."
+    if summary["final_score"] is not None:
+        line += (
+            f" Score {terminal.number(summary['final_score'])} over "
+            f"{terminal.plural(summary['protocol']['games'], 'game')}"
+            f" (best agent: {terminal.number(summary['best_score'])})."
+        )
+    step = (
+        ("play", run.path, "--out", "agent.webm")
+        if is_atari(config.env.id)
+        else ("evaluate", run.path)
+    )
+    return f"{line}\nNext: {terminal.command(*step)}"
+
+
+def how_to_resume(run: RunFolder) -> str:
+    resume = terminal.command("fit", "--config", run.config)
+    return f"To go on, run the same command again, or: {resume}"

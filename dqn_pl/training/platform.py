@@ -1,0 +1,46 @@
+"""The platform that a run computes on, and what a change of it means for a resume."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from dqn_pl import hardware
+from dqn_pl.config import Config
+from dqn_pl.config.identity import differences
+from dqn_pl.config.keys import flatten
+from dqn_pl.training.trainer import choose_device, choose_precision
+
+log = logging.getLogger(__name__)
+
+
+def describe(config: Config, saved: dict[str, Any] | None) -> dict[str, Any]:
+    """Everything outside the experiment keys that decides a run's exact numbers."""
+    device = choose_device(config)
+    machine = hardware.describe(device)
+    same_machine = saved is not None and saved["hardware"] == machine
+    threads = saved["threads"] if saved and same_machine else torch.get_num_threads()
+    now = {
+        "hardware": machine,
+        "threads": config.threads or threads,
+        "precision": choose_precision(config, device),
+        "compile": config.compile,
+        "versions": hardware.versions(),
+    }
+    if saved and (changes := differences(flatten(saved), flatten(now))):
+        log.warning(
+            f"Resuming, but no longer bit for bit as an unbroken run: {'; '.join(changes)}."
+        )
+    return now
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

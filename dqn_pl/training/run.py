@@ -1,0 +1,172 @@
+"""A run from its config to its summary."""
+
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+
+from dqn_pl import resources, seeds, terminal, tracking
+from dqn_pl.callbacks.annealing import Annealing
+from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.metrics import TrainingMetrics
+from dqn_pl.callbacks.progress import ProgressDisplay
+from dqn_pl.callbacks.saver import Saver
+from dqn_pl.callbacks.video import VideoRecorder
+from dqn_pl.config import Config, identity, load_config
+from dqn_pl.config.keys import validate
+from dqn_pl.config.loading import Source
+from dqn_pl.data import DQNData
+from dqn_pl.errors import DivergedError, InputError, RunError, Stopped
+from dqn_pl.evaluation import InterruptedGameError
+from dqn_pl.module import DQNModule
+from dqn_pl.runs import storage
+from dqn_pl.runs.checkpoint import HEADER, load_run
+from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.metrics import MetricsFile
+from dqn_pl.signals import StopRequest
+from dqn_pl.training import messages, platform
+from dqn_pl.training.checkpoint_io import RunCheckpointIO
+from dqn_pl.training.loggers import RunLogger
+from dqn_pl.training.summary import summarize
+from dqn_pl.training.trainer import build_trainer, quiet_libraries
+
+
+def fit(*sources: Source) -> Path:
+    """Trains or resumes the run that `load_config(*sources)` describes, and returns its folder.
+
+    A signal saves the run and raises KeyboardInterrupt.
+    """
+    config = load_config(*sources)
+    run = RunFolder(identity.run_dir(config))
+    stop = StopRequest()
+    with ExitStack() as stack:
+        stack.enter_context(stop.listening())
+        stack.enter_context(quiet_libraries())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        storage.refuse_foreign(run.path, run.marker, "run_dir")
+        if run.marker.exists():
+            stack.enter_context(storage.locked(run.path))
+            if _is_over(config, run):
+                return run.path
+            training = _Training(config, run, stop)
+        else:
+            training = _Training(config, run, stop)  # first, so that bad input leaves no folder
+            stack.enter_context(storage.locked(run.path))
+            if run.marker.exists():
+                raise InputError(f"{run.path} is in use: another process has just started there.")
+        with platform.using_threads(training.platform["threads"]):
+            summary = training.run_to_the_end()
+        _finish(config, run, summary)
+    return run.path
+
+
+def _is_over(config: Config, run: RunFolder) -> bool:
+    run.check_usable(config)
+    if run.diverged.exists():
+        raise DivergedError(storage.read_json(run.diverged)["message"])
+    if not run.is_finished(config.total_steps):
+        return False
+    terminal.say(f"{run.path} is already finished. A larger total_steps extends it.")
+    _finish(config, run, storage.read_json(run.summary))
+    return True
+
+
+def _finish(config: Config, run: RunFolder, summary: dict[str, Any]) -> None:
+    if not config.checkpoint.keep_replay:
+        shutil.rmtree(run.replay, ignore_errors=True)
+    terminal.say(messages.closing(config, run, summary))
+
+
+class _Training:
+    """Building it checks everything that can be checked, and writes nothing."""
+
+    def __init__(self, config: Config, run: RunFolder, stop: StopRequest) -> None:
+        self._config, self._run, self._stop = config, run, stop
+        tracking.choose_mode(config.wandb)
+        torch.default_generator.manual_seed(seeds.derive(config.seed, "torch"))
+        self._module = DQNModule(config)
+        self._module.configure_optimizers()
+        self._replay_bytes = resources.check_replay_fits(config, run, self._module.online)
+        self._io = RunCheckpointIO(run)
+        self._saved = self._verify_last_save()
+        self.platform = platform.describe(config, self._saved.get("platform"))
+        self._logger = RunLogger(run, self._module.clock)
+        self._evaluator = Evaluator(stop)
+        self._trainer = build_trainer(
+            config, str(run.path), self._callbacks(), self._logger, self._io
+        )
+        self._data = DQNData(config)
+
+    def _verify_last_save(self) -> dict[str, Any]:
+        """The last save's header, or nothing for a new run."""
+        run = self._run
+        if not run.last.exists():
+            if run.summary.exists() or (run.metrics.exists() and run.metrics.stat().st_size):
+                raise InputError(f"{run.last} is missing, so the run there cannot go on.")
+            return {}
+        checkpoint = load_run(run)
+        header: dict[str, Any] = checkpoint[HEADER]
+        # config.yaml may itself have been edited, so the checkpoint has the last word.
+        run.check_same_experiment(validate(Config, header["config"]), self._config)
+        self._io.verified.append(checkpoint)
+        return header
+
+    def _callbacks(self) -> list[lightning.Callback]:
+        metrics = TrainingMetrics()
+        shown = (self._config.trainer.model_extra or {}).get("enable_progress_bar", True)
+        return [
+            Annealing(),
+            metrics,
+            self._evaluator,
+            VideoRecorder(self._run, self._logger.log_video, self._stop),
+            *([ProgressDisplay(metrics)] if shown else []),
+            Saver(self._run, self._evaluator, self._stop, self.platform),
+        ]
+
+    def run_to_the_end(self) -> dict[str, Any]:
+        config, run, logger = self._config, self._run, self._logger
+        if self._saved:
+            MetricsFile(run.metrics).rewind(self._saved["metrics_bytes"])
+        run.begin(config)
+        logger.open_wandb(config)
+        steps = self._saved["clock"]["agent_steps"] if self._saved else 0
+        terminal.say(
+            messages.opening(config, run, self.platform, self._replay_bytes, logger.wandb, steps)
+        )
+        try:
+            summary = self._train_and_score()
+        except BaseException as error:
+            logger.close_wandb({}, getattr(error, "status", 1))
+            if isinstance(error, Stopped):
+                error.args = (f"{error} {messages.how_to_resume(run)}",)
+            elif isinstance(error, RunError) and run.last.exists():
+                error.args = (f"{error} The last save is intact. {messages.how_to_resume(run)}",)
+            raise
+        diverged = "message" in summary
+        logger.close_wandb(summary | {"diverged": diverged}, int(diverged))
+        MetricsFile(run.metrics).sync()
+        storage.write_json(run.diverged if diverged else run.summary, summary)
+        if diverged:
+            raise DivergedError(summary["message"])
+        return summary
+
+    def _train_and_score(self) -> dict[str, Any]:
+        module, run, divergence = self._module, self._run, {}
+        try:
+            self._trainer.fit(
+                module, datamodule=self._data, ckpt_path=run.last if self._saved else None
+            )
+        except DivergedError as error:
+            divergence["message"] = (
+                f"Diverged. {error} The last good checkpoint is {run.last}."
+                " Try a lower optimizer.lr or optimizer.max_grad_norm, in a new run."
+            )
+        module.to(self._trainer.strategy.root_device)  # Lightning has moved it to the CPU
+        try:
+            return summarize(module, self._evaluator.best, self.platform, self._stop) | divergence
+        except InterruptedGameError:
+            message = "Stopped in the final scoring; training is saved."
+            raise Stopped(self._stop.signal_number, message) from None

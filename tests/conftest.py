@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    OMP_NUM_THREADS="1",  # tests run side by side
+    PYTHONPATH=str(Path(__file__).parent),  # so that subprocesses find toys.py
+)
+pytest.register_assert_rewrite("helpers")
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
+        monkeypatch.setenv(name, str(tmp_path.parent / "wandb-home"))
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command in this process, and returns its status, stdout and stderr."""
+    from dqn_pl.cli import main
+
+    def run(*words):
+        capfd.readouterr()
+        status = main([str(word) for word in words])
+        return status, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must be refused as bad input, and returns the message."""
+
+    def run(*words):
+        before = set(Path().rglob("*"))
+        status, _, error = cli(*words)
+        assert status == 2, error
+        assert len(error.splitlines()) == 1 and len(error) < 600, error
+        assert set(Path().rglob("*")) == before
+        return error
+
+    return run

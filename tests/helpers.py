@@ -1,0 +1,90 @@
+"""Small configs, and ways to compare runs."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from dqn_pl import load_config, read_metrics
+from dqn_pl.config.files import dump_yaml
+
+ROOT = Path(__file__).parent.parent
+PONG_AGENT = ROOT / "agents" / "pong.ckpt"
+COMMAND = [sys.executable, "-m", "dqn_pl"]
+
+TINY = {
+    "total_steps": 240,
+    "env.num_envs": 2,
+    "model.mlp_hidden": [16],
+    "model.target_sync_steps": 14,
+    "replay": {"capacity": 50, "warmup_steps": 40, "batch_size": 8, "n_step": 3},
+    "epsilon.anneal_steps": 100,
+    "eval": {"every_steps": 80, "games": 2, "final_games": 2, "held_out_states": 5},
+    "log.every_steps": 30,
+    "wandb.mode": "disabled",
+}
+ATARI = {
+    "env": {"id": "breakout", "sticky_action_probability": 0.25, "max_game_frames": 300},
+    "eval": {"games": 1, "final_games": 1, "max_game_frames": 80},
+    "model.center_input": False,
+    "trainer.precision": "32-true",
+}
+RAINBOW = {
+    "model": {"double": True, "dueling": True, "noisy": True, "head": "categorical"},
+    "replay.prioritized": True,
+}
+
+
+def cartpole(*overrides):
+    return load_config("cartpole", TINY, *overrides)
+
+
+def atari(*overrides):
+    return load_config("quick", TINY, ATARI, *overrides)
+
+
+def write_yaml(path, content):
+    tree = content if isinstance(content, dict) else content.model_dump(mode="json")
+    Path(path).write_text(dump_yaml(tree))
+    return path
+
+
+def checkpoint(run, name="last"):
+    return torch.load(Path(run, "checkpoints", f"{name}.ckpt"), weights_only=True)
+
+
+def summary(run):
+    return json.loads(Path(run, "summary.json").read_text())
+
+
+def untimed(row):
+    return {key: value for key, value in row.items() if key != "wall_seconds"}
+
+
+def same_weights(run, other, name="last"):
+    ours, theirs = (checkpoint(folder, name)["state_dict"] for folder in (run, other))
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
+
+
+def assert_same_run(run, other):
+    assert [*map(untimed, read_metrics(run))] == [*map(untimed, read_metrics(other))]
+    assert same_weights(run, other) and same_weights(run, other, "best")
+    assert untimed(summary(run)) == untimed(summary(other))
+
+
+def wait_for(condition, seconds=180, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(pause)
+
+
+def read_wandb(folder):
+    """An offline run's records, through W&B's own reader."""
+    (file,) = Path(folder).glob("run-*.wandb")
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(file)]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    return [json.loads(line) for line in lines]

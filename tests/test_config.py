@@ -1,0 +1,149 @@
+"""Configs as people type them, and what is refused."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dqn_pl import load_config
+from dqn_pl.config import identity
+from dqn_pl.config.keys import fields
+
+CLEAN = "total_steps: 1000000\nenv:\n  id: breakout\noptimizer:\n  lr: 0.0001\n"
+
+
+def loaded(content):
+    Path("my folder").mkdir(exist_ok=True)
+    Path("my folder/a b.yaml").write_bytes(content)
+    return load_config("my folder/a b.yaml")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        CLEAN.replace("1000000", "1e6").encode(),
+        CLEAN.replace("1000000", "1_000_000").encode(),
+        CLEAN.replace("1000000", "'1.0E+6'").encode(),
+        CLEAN.replace("1000000", "01000000").encode(),
+        CLEAN.replace("0.0001", "1e-4").encode(),
+        CLEAN.replace("breakout", "Breakout").encode(),
+        CLEAN.replace("env:\n  id", "env.id").encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"# ε für 学习\n---\n{CLEAN}replay:\n  # capacity: 5\n".encode(),
+    ],
+)
+def test_a_typed_file_means_the_same_as_a_clean_one(typed):
+    assert loaded(typed) == loaded(CLEAN.encode())
+
+
+def laughs():
+    return "a0: &a0 [x, x]\n" + "".join(
+        f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9)
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("seed: 1\nseed: 2", "line 2: the key seed is given twice"),
+        ("env.id: pong\nenv: {id: pong}", "env.id is given twice"),
+        ("optimiser: {lr: 1}", "Did you mean optimizer.lr?"),
+        ("gamma: 0.9", "Did you mean model.gamma?"),
+        ("seed: [", "bad.yaml, line 1"),
+        ("- seed", "key: value"),
+        ("env: pong", "env: should be a section"),
+        ("seed: !!python/object/apply:os.getpid []", "constructor"),
+        ("total_steps: 1,000", "total_steps: should be a number"),
+        ("total_steps: 1:30", "total_steps: should be a number"),
+        ("run_dir: 1.10", "put it in quotes"),
+        ("# caf\xe9\nseed: 1".encode("latin-1"), "UTF-8"),
+        pytest.param("#" * 100_001, "100,000 bytes", id="large"),
+        pytest.param("a: " + "[" * 50_000, "nested deeper than 20", id="deep"),
+        pytest.param(laughs(), "counting aliases", id="aliases"),
+        ("a: &a [*a]", "nested deeper"),
+    ],
+)
+def test_a_bad_file_is_refused(refused, content, named):
+    Path("bad.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert named in refused("fit", "--config", "bad.yaml")
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--env.id brekout", "Did you mean breakout?"),
+        ("--env.id cartpole-v1", "Did you mean CartPole-v1?"),
+        ("--env.id warlords", "two players"),
+        ("--env.id Pendulum-v1", "continuous"),
+        ("--env.id nowhere:Env-v0", "nowhere"),
+        ("--model.gamma 1.5", "model.gamma"),
+        ("--optimizer.lr .nan", "optimizer.lr"),
+        ("--optimizer.lr nan", "optimizer.lr"),
+        ("--total_steps 1.5", "total_steps"),
+        ("--total_steps true", "total_steps"),
+        ("--seed -1", "seed"),
+        ("--seed", "needs a value"),
+        ("--replay.capacity 8", "at least replay.batch_size"),
+        ("--replay.enabled false --replay.prioritized true", "needs replay.enabled"),
+        ("--model.double true --model.target_network false", "needs model.target_network"),
+        ("--epsilon.schedule piecewise", "epsilon.points"),
+        ("--epsilon.start 0.01", "above epsilon.start"),
+        ("--env.sticky_action_probability 0.25", "Atari only"),
+        ("--model.network nature", "needs screens"),
+        ("--model.network natur", "'nature'"),
+        ("--model.network.class_path toys.Missing", "Cannot import toys.Missing"),
+        ("--optimizer.name torch.optim.SGD --optimizer.init_args.mom 1", "mom"),
+        ("--trainer.max_epochs 3", "use total_steps"),
+        ("--trainer.devices 2", "sweep --workers"),
+        ("--trainer.accelerator tpu", "no tpu device"),
+        ("--trainer.profilr simple", "Did you mean profiler?"),
+        ("--trainer.callbacks toys.Corridor", "not a Lightning Callback"),
+        ("--config quik", "Did you mean quick?"),
+    ],
+)
+def test_a_bad_setting_is_refused(refused, flags, named):
+    assert named in refused("fit", "--config", "cartpole", *flags.split())
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["Space Invaders", "space-invaders", "ALE/SpaceInvaders-v5", "SpaceInvadersNoFrameskip-v4"],
+)
+def test_every_spelling_names_the_game_only(spelling, caplog):
+    assert load_config({"env.id": spelling}) == load_config({"env.id": "space_invaders"})
+    assert ("sticky" in caplog.text) == spelling.endswith("v5")
+
+
+def test_later_sources_win_and_a_file_beats_a_name(cli):
+    Path("quick").write_text("seed: 5\ntotal_steps: 7")
+    flags = "--config nature2015 --config fast --config quick --seed=6 --run_dir 1e3 --print_config"
+    Path("printed.yaml").write_text(cli("fit", *flags.split())[1])
+    config = load_config("printed.yaml")
+    assert (config.seed, config.total_steps, config.env.num_envs) == (6, 7, 8)
+    assert (config.recipe, config.run_dir) == ("nature2015+fast+quick", "1e3")
+
+
+def test_the_default_folder_follows_the_experiment_only():
+    def folder(keys):
+        return identity.run_dir(load_config("nature2015", keys))
+
+    same = {"total_steps": 5, "eval.games": 1, "trainer.precision": "auto", "env.id": "Breakout"}
+    # A literal, because a user's command must find its run again in every later release.
+    assert folder({}) == folder(same) == Path("runs/nature2015-breakout-seed0-44136fa3")
+    assert len({folder({}), folder({"seed": 1}), folder({"optimizer.lr": 1e-3})}) == 3
+
+
+def test_help_describes_every_key(cli, capfd):
+    with pytest.raises(SystemExit):
+        cli("fit", "--help")
+    text = capfd.readouterr().out
+    assert all(f"--{key} " in text and field.description for key, field in fields())
+
+
+@pytest.mark.parametrize("flag", ["--help", "--sede=1"])
+def test_help_and_typos_do_not_wait_for_torch(flag):
+    command = [sys.executable, "-X", "importtime", "-m", "dqn_pl", "fit", "-c", "quick", flag]
+    imports = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "pydantic" in imports and "torch" not in imports and "numpy" not in imports
