@@ -22,10 +22,14 @@ class DivergedError(RunError):
     """The loss or the weights stopped being finite."""
 
 
+class StopRequestedError(Exception):
+    """Unwinds to where a Stopped can be raised: Lightning turns one of those into exit status 1."""
+
+
 class Stopped(KeyboardInterrupt):
     """A signal ended the work, after it was saved."""
 
-    def __init__(self, signal_number: int, message: str = "Stopped.") -> None:
+    def __init__(self, signal_number: int, message: str) -> None:
         super().__init__(message)
         self.status = 128 + signal_number
 

@@ -13,15 +13,11 @@ from dqn_pl.agent import Agent
 from dqn_pl.config import Config, load_config
 from dqn_pl.config.games import is_atari, resolve_game
 from dqn_pl.envs import Env, make_env
-from dqn_pl.errors import InputError
+from dqn_pl.errors import InputError, StopRequestedError
 from dqn_pl.protocols import PROTOCOLS, Protocol
 
 _SIDE_BY_SIDE = 10
 _UNKNOWN_TAIL = 0.01  # a return counts if what a time limit hid would weigh less than this
-
-
-class InterruptedGameError(Exception):
-    """A stop was requested before the games were over."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ def play_games(
             env.reset()
         while playing:
             if interrupted():
-                raise InterruptedGameError
+                raise StopRequestedError
             if policy is None:
                 q, epsilon = np.zeros((len(playing), envs[0].spec.num_actions)), 1.0
             else:

@@ -22,6 +22,7 @@ from dqn_pl.networks import QNetwork
 from dqn_pl.optim import build_optimizer
 from dqn_pl.runs.checkpoint import HEADER
 from dqn_pl.runs.storage import FORMAT_VERSION
+from dqn_pl.spec import Spec
 
 _BACKGROUND_FRAMES = 500
 
@@ -161,7 +162,7 @@ class DQNModule(lightning.LightningModule):
         torch.set_rng_state(header["generators"]["torch"])
 
 
-def _initial_network(config: Config, spec: envs.Spec) -> QNetwork:
+def _initial_network(config: Config, spec: Spec) -> QNetwork:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seeds.derive(config.seed, "initialisation"))
         network = QNetwork(config.model, spec)

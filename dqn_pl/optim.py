@@ -80,7 +80,7 @@ class Adam(torch.optim.Adam):
             if fused_step("adam", tensors, lr, 1 - beta1, 1 - beta2, eps):
                 torch._foreach_add_([state["step"] for state in states], 1)
                 return loss
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()
         return loss
 
 

@@ -13,7 +13,8 @@ def epsilon(config: Config, steps: int) -> float:
     """The exploration rate after `steps`; every schedule begins when warm-up ends."""
     step, schedule = max(0, steps - config.replay.warmup_steps), config.epsilon
     if schedule.points:
-        return float(np.interp(step, *zip(*schedule.points, strict=True)))
+        at_steps, values = zip(*schedule.points, strict=True)
+        return float(np.interp(step, at_steps, values))
     if schedule.schedule == "exponential":
         return max(schedule.end, schedule.start * schedule.decay_per_step**step)
     return _linear(schedule.start, schedule.end, schedule.anneal_steps, step)

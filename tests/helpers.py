@@ -1,5 +1,6 @@
 """Small configs, and ways to compare runs."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -88,3 +89,22 @@ def read_wandb(folder):
     command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(file)]
     lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
     return [json.loads(line) for line in lines]
+
+
+def wandb_run(records):
+    return next(record["run"] for record in records if record["type"] == "run")
+
+
+def wandb_history(records):
+    rows = (record["history"]["item"] for record in records if record["type"] == "history")
+    return [{key: value for key, value in row.items() if not key.startswith("_")} for row in rows]
+
+
+def results(folder):
+    with Path(folder, "results.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def sweep_file(path="s.yaml", overrides=None, **keys):
+    write_yaml("base.yaml", cartpole())
+    return write_yaml(path, {"base": "base.yaml", "overrides": overrides or {}, **keys})

@@ -28,7 +28,7 @@ class ScriptedEmulator:
 
     def getScreenGrayscale(self, screen):
         screen[:] = self.frame
-        screen[:50] = self.resets
+        screen[:50] = self.resets % 256
         screen[160:] = 255 * (self.flicker and self.frame % 2)
 
     def getScreenDims(self):

@@ -19,7 +19,7 @@ def network(spec=SCREENS, **model):
 
 @pytest.mark.parametrize(
     ("name", "parameters"),
-    [("nips2013", 680_770 + 1280), ("nature", 1_693_362), ("linear", 508_050)],
+    [("nips2013", 680_770), ("nature", 1_693_362), ("linear", 508_050)],
 )
 def test_parameter_counts(name, parameters):
     assert sum(p.numel() for p in network(network=name).parameters()) == parameters

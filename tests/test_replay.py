@@ -134,7 +134,7 @@ def test_frequencies_follow_priorities_and_weights_undo_them():
     slots, counts = np.unique([slots for slots, _ in draws], return_counts=True)
     assert slots.tolist() == [0, 31, 1024, 1999]
     np.testing.assert_allclose(counts / counts.sum(), [0.1, 0.2, 0.3, 0.4], atol=0.01)
-    drawn, weights = next(d for d in draws if len(set(d[0])) == 4)
+    _, weights = next(d for d in draws if len(set(d[0])) == 4)
     np.testing.assert_allclose(weights, np.array([1, 2, 3, 4]) ** -0.5, rtol=1e-5)
 
 

@@ -187,6 +187,7 @@ def test_an_update_never_reads_from_the_device():
 
 
 def test_bfloat16_trains_near_float32_and_auto_looks_first(monkeypatch):
+    monkeypatch.setenv("DQN_PL_KERNELS", "0")  # they compute in float32
     runs = {}
     for native in False, True:
         monkeypatch.setattr(

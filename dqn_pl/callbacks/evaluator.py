@@ -11,7 +11,8 @@ from dqn_pl import seeds
 from dqn_pl.actor import FinishedGame
 from dqn_pl.callbacks.base import Periodic, record
 from dqn_pl.envs import random_observations
-from dqn_pl.evaluation import InterruptedGameError, play_games
+from dqn_pl.errors import StopRequestedError
+from dqn_pl.evaluation import play_games
 from dqn_pl.module import DQNModule
 from dqn_pl.protocols import Protocol
 
@@ -33,7 +34,7 @@ class Evaluator(Periodic):
         if self.is_due(module, module.config.eval.every_steps):
             module.check_finite()
             # If interrupted it stays due, and is played whole after the resume.
-            with suppress(InterruptedGameError), torch.random.fork_rng(devices=[]):
+            with suppress(StopRequestedError), torch.random.fork_rng(devices=[]):
                 self._evaluate(module)
 
     def _evaluate(self, module: DQNModule) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from dqn_pl.actor import FinishedGame
 from dqn_pl.callbacks.base import Periodic
 from dqn_pl.callbacks.evaluator import Evaluator
-from dqn_pl.errors import Stopped
+from dqn_pl.errors import StopRequestedError
 from dqn_pl.module import DQNModule
 from dqn_pl.runs.checkpoint import HEADER, write_checkpoint
 from dqn_pl.runs.folder import RunFolder
@@ -49,7 +49,7 @@ class Saver(Periodic):
             module.trainer.save_checkpoint(self._run.last, weights_only=False)
             self._saved_time = time.monotonic()
         if stopping:
-            raise Stopped(self._stop.signal_number, f"Stopped and saved at step {now:,}.")
+            raise StopRequestedError
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint[HEADER] = {

@@ -9,7 +9,7 @@ import torch
 from dqn_pl import seeds
 from dqn_pl.actor import FinishedGame
 from dqn_pl.callbacks.base import Periodic
-from dqn_pl.evaluation import InterruptedGameError
+from dqn_pl.errors import StopRequestedError
 from dqn_pl.module import DQNModule
 from dqn_pl.runs.folder import RunFolder
 
@@ -32,7 +32,7 @@ class VideoRecorder(Periodic):
         module.check_finite()
         now = module.clock.steps
         seed = seeds.derive(module.config.seed, "video", now)
-        with suppress(InterruptedGameError), torch.random.fork_rng(devices=[]):
+        with suppress(StopRequestedError), torch.random.fork_rng(devices=[]):
             game = record_game(module.agent(), seed, _SECONDS, interrupted=self._interrupted)
             write_video(game, self._run.video(now))
             self._publish(self._run.video(now))

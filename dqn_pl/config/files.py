@@ -22,7 +22,7 @@ _FLOAT = re.compile(
 class _Numbers(yaml.resolver.Resolver):
     """Numbers as Python reads them. YAML 1.1 takes 1e-4 for text, 010 for 8 and 1:30 for 90."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [entry for entry in entries if entry[0].endswith(("bool", "null", "merge"))]
         for first, entries in yaml.resolver.Resolver.yaml_implicit_resolvers.items()
     }

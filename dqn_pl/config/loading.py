@@ -71,10 +71,10 @@ def _layer(tree: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _merged(layers: Sequence[Mapping[str, Any]]) -> Config:
-    return validate(Config, functools.reduce(merge, layers, {}))
+    return validate(Config, functools.reduce(merge, layers))
 
 
 def _for_game(per_game: Any, game: str) -> dict[str, Any]:
     if not isinstance(per_game, dict) or not all(isinstance(v, dict) for v in per_game.values()):
         raise InputError("per_game should map each game to the keys that differ for it.")
-    return {resolve_game(name)[0]: keys for name, keys in per_game.items()}.get(game, {})
+    return dict({resolve_game(name)[0]: keys for name, keys in per_game.items()}.get(game, {}))

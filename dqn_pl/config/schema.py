@@ -25,17 +25,17 @@ def _refuse(condition: object, message: str) -> None:
 class EnvConfig(Section):
     id: Text = "breakout"
     """An Atari game (breakout, ALE/Breakout-v5) or a Gymnasium id (CartPole-v1, package:Env-v0)."""
-    num_envs: PositiveCount = Field(1, le=1024)
+    num_envs: PositiveCount = Field(default=1, le=1024)
     """Environments played side by side, with one batched forward pass."""
-    frame_skip: PositiveCount = Field(4, le=1000)
+    frame_skip: PositiveCount = Field(default=4, le=1000)
     """Frames that each action is repeated for."""
-    frame_stack: PositiveCount = Field(4, le=64)
+    frame_stack: PositiveCount = Field(default=4, le=64)
     """Frames in one observation."""
     preprocessing: Literal["nature2015", "nips2013"] = "nature2015"
     """nature2015: max of two frames, resized to 84x84. nips2013: resized to 110x84 and cropped."""
-    noop_max: Count = Field(30, le=10_000)
+    noop_max: Count = Field(default=30, le=10_000)
     """A game starts with 1 to this many no-op frames; 0 for none. Atari only."""
-    sticky_action_probability: Probability = Field(0.0, lt=1)
+    sticky_action_probability: Probability = Field(default=0.0, lt=1)
     """Chance that a frame repeats the previous frame's action. Atari only."""
     full_action_space: bool = False
     """All 18 joystick actions, not only those that the game uses. Atari only."""
@@ -50,7 +50,7 @@ class EnvConfig(Section):
 class ModelConfig(Section):
     network: Literal["nature", "nips2013", "linear", "mlp"] | ClassSpec = "nature"
     """nature, nips2013, linear, mlp, or {class_path: ..., init_args: ...}."""
-    mlp_hidden: list[PositiveCount] = Field([256, 256], min_length=1)
+    mlp_hidden: list[PositiveCount] = Field(default=[256, 256], min_length=1)
     """Widths of the mlp's hidden layers."""
     center_input: bool = False
     """Subtract the median of 500 random-play frames, and scale pixels by 4/255, not 1/255."""
@@ -78,7 +78,7 @@ class ModelConfig(Section):
     """Initial scale of that noise."""
     head: Literal["scalar", "categorical"] = "scalar"
     """scalar, or categorical: a distribution of returns (Bellemare et al. 2017)."""
-    atoms: PositiveCount = Field(51, ge=2, le=1000)
+    atoms: PositiveCount = Field(default=51, ge=2, le=1000)
     """Atoms of the categorical head."""
     value_min: Real = -10.0
     """Its lowest atom."""
@@ -102,7 +102,7 @@ class ModelConfig(Section):
 class OptimizerConfig(Section):
     name: Text = "rmsprop"
     """rmsprop (DeepMind's), adam, or a class path such as torch.optim.SGD."""
-    lr: Positive = Field(2.5e-4, le=1e30)
+    lr: Positive = Field(default=2.5e-4, le=1e30)
     """Learning rate."""
     lr_anneal_steps: PositiveCount | None = None
     """Steps, from the end of warm-up, over which the rate falls linearly. null: it stays."""
@@ -110,7 +110,7 @@ class OptimizerConfig(Section):
     """The share of lr that is left after that."""
     max_grad_norm: Positive | None = None
     """Scale the gradient down to this norm."""
-    rmsprop_decay: Probability = Field(0.95, lt=1)
+    rmsprop_decay: Probability = Field(default=0.95, lt=1)
     """Decay of RMSProp's averages."""
     rmsprop_eps: Positive = 0.01
     """Added inside RMSProp's root. 0.01 with a summed loss equals 0.01/32^2 with a mean."""
@@ -143,11 +143,11 @@ class ReplayConfig(Section):
     """Transitions that can be sampled, over all environments."""
     warmup_steps: Count = 50_000
     """Steps before learning starts. It also waits until one whole batch is stored."""
-    batch_size: PositiveCount = Field(32, le=65_536)
+    batch_size: PositiveCount = Field(default=32, le=65_536)
     """Transitions in one update."""
-    update_every_steps: Real = Field(4.0, ge=0.001)
+    update_every_steps: Real = Field(default=4.0, ge=0.001)
     """Steps between updates; 0.5 is two updates a step."""
-    n_step: PositiveCount = Field(1, le=1000)
+    n_step: PositiveCount = Field(default=1, le=1000)
     """Rewards summed before bootstrapping."""
     prioritized: bool = False
     """Sample in proportion to error, with importance weights (Schaul et al. 2016)."""
@@ -210,15 +210,15 @@ class EpsilonConfig(Section):
 class EvalConfig(Section):
     every_steps: PositiveCount | None = 250_000
     """Steps between evaluations."""
-    games: PositiveCount = Field(10, le=100_000)
+    games: PositiveCount = Field(default=10, le=100_000)
     """Games in each."""
     epsilon: Probability = 0.05
     """Epsilon in evaluation."""
-    final_games: Count = Field(30, le=100_000)
+    final_games: Count = Field(default=30, le=100_000)
     """Fresh games that score the last and the best agent; 0 for no final scores."""
     max_game_frames: PositiveCount = 18_000
     """An evaluation game is cut off after this many frames."""
-    held_out_states: PositiveCount = Field(500, le=100_000)
+    held_out_states: PositiveCount = Field(default=500, le=100_000)
     """Random-play states over which the mean of max Q is tracked."""
 
 
@@ -243,7 +243,7 @@ class LogConfig(Section):
 class WandbConfig(Section):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     """auto (online when logged in, else offline), online, offline or disabled."""
-    project: Text = Field("dqn_pl", max_length=128, pattern=r"^[^/\\#?%:]+$")
+    project: Text = Field(default="dqn_pl", max_length=128, pattern=r"^[^/\\#?%:]+$")
     """W&B project."""
     entity: Text | None = None
     """W&B team or user."""
@@ -332,7 +332,7 @@ class Config(Section):
     """null: under runs/, named from recipe, game, seed and the keys that define the experiment."""
     total_steps: PositiveCount = 50_000_000
     """The budget, rounded up to a multiple of env.num_envs. Raise it to extend a finished run."""
-    threads: PositiveCount | None = Field(None, le=1024)
+    threads: PositiveCount | None = Field(default=None, le=1024)
     """CPU threads. null: as many as the run used before, or torch's default."""
     compile: bool = False
     """Run the update's forward and backward passes through torch.compile. Meant for GPUs."""

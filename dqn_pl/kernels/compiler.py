@@ -15,7 +15,7 @@ _FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-fno-trapping-
 
 def can_read(*tensors: torch.Tensor) -> bool:
     """Whether these are float32 in main memory, and torch is not recording a graph."""
-    recording = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    recording = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
     return not recording and all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
 
 

@@ -28,7 +28,7 @@ def _hidden(config: ModelConfig, widths: list[int], after_convolutions: bool) ->
 def _in_float32(layer: Linear, hidden: Tensor) -> Tensor:
     # bfloat16 keeps three digits, fewer than it takes to tell two actions' values apart.
     device = hidden.device.type
-    if not torch.is_autocast_enabled(device):
+    if hidden.is_meta or not torch.is_autocast_enabled(device):
         return layer.forward(hidden)
     with torch.autocast(device, enabled=False):
         return layer.forward(hidden.float())

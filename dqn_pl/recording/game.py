@@ -11,8 +11,8 @@ import numpy as np
 from dqn_pl import seeds
 from dqn_pl.agent import Agent
 from dqn_pl.config.games import is_atari
-from dqn_pl.errors import InputError
-from dqn_pl.evaluation import InterruptedGameError, choose_protocol, epsilon_greedy, evaluation_env
+from dqn_pl.errors import InputError, StopRequestedError
+from dqn_pl.evaluation import choose_protocol, epsilon_greedy, evaluation_env
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def record_game(
         env.reset()
         for _ in range(math.ceil(seconds * rate)):
             if interrupted():
-                raise InterruptedGameError
+                raise StopRequestedError
             screen = env.render()
             screens.append(lz4.frame.compress(screen.tobytes()))
             q_values.append(agent.q_values(env.observation))

@@ -23,7 +23,7 @@ def write_video(game: RecordedGame, path: Path) -> None:
 def _write_gif(game: RecordedGame, canvas: Canvas, path: Path) -> None:
     # One palette for all frames, so that each stores only what changed.
     steps = len(game.actions)
-    samples = [canvas.draw(step) for step in range(0, steps, max(1, steps // 8))]
+    samples = [np.asarray(canvas.draw(step)) for step in range(0, steps, max(1, steps // 8))]
     palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
     frames = (
         canvas.draw(t).quantize(palette=palette, dither=Image.Dither.NONE) for t in range(steps)

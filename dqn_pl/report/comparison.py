@@ -91,10 +91,10 @@ def compare(studies: list[Study]) -> list[Comparison]:
         known = [entry for entry in study.entries if entry.protocol]
         for entries in grouped(study.entries, lambda entry: (entry.variant, entry.game)).values():
             usual = next((e.protocol for e in (*entries, *known) if e.protocol), None)
-            for protocol, alike in grouped(
-                entries, lambda e, usual=usual: e.protocol or usual
-            ).items():  # type: ignore[misc]
-                if protocol and alike[0].game:
+            protocols = [entry.protocol or usual for entry in entries]
+            for protocol in dict.fromkeys(filter(None, protocols)):
+                alike = [e for e, own in zip(entries, protocols, strict=True) if own == protocol]
+                if alike[0].game:
                     by_protocol[protocol].append(_cell(study, alike, prefixed=len(studies) > 1))
     return [Comparison(protocol, cells) for protocol, cells in by_protocol.items()]
 

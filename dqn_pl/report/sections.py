@@ -38,13 +38,17 @@ def build_sections(studies: list[Study], comparisons: list[Comparison]) -> list[
         ranked = Comparison(comparison.protocol, [c for c in comparison.cells if c not in tuned])
         if ranked.cells:
             blocks = [*aggregates(ranked), *answer.answer(ranked), *answer.every_value(ranked)]
-            answers.append(Section(f"Result{under}", blocks, is_answer=True))
+            answers.append(Section(f"Result{under}", [*blocks], is_answer=True))
         best_tuned = sorted(tuned, key=lambda cell: -cell.mean)[:_CANDIDATES_PLOTTED]
         plotted = Comparison(comparison.protocol, ranked.cells + best_tuned)
         evidence.append(Section(f"Learning{under}", [*charts.learning_curves(plotted, suffix)]))
         if tables := [*answer.published(comparison)]:
             evidence.append(Section(f"The papers{under}", [*tables]))
     return [*answers, *evidence, Section("Runs", [*_differences(comparisons), *_runs(studies)])]
+
+
+def _rounded(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else show(value)
 
 
 def _tuning(name: str, record: TuningRecord) -> Section:
@@ -54,8 +58,9 @@ def _tuning(name: str, record: TuningRecord) -> Section:
         section.blocks.append("No candidate is named until the best has run again on fresh seeds.")
     else:
         fresh = record.fresh_scores
+        values = {key: _rounded(value) for key, value in chosen.params.items()}
         section.blocks.append(
-            f"Candidate {chosen.number} ({describe(chosen.params)}) scored"
+            f"Candidate {chosen.number} ({describe(values)}) scored"
             f" {terminal.number(chosen.score)} in the search, which flatters it, and"
             f" {mean_interval(fresh).text()} on {terminal.plural(len(fresh), 'fresh seed')}."
             " Its config is best.yaml."
@@ -65,8 +70,7 @@ def _tuning(name: str, record: TuningRecord) -> Section:
     ranked = sorted(record.history, key=lambda c: (c.score is None, -(c.score or 0)))
     keys = list(ranked[0].params) if ranked else []
     rows: list[list[str | Value]] = [
-        [str(c.number), c.state, terminal.number(c.score)]
-        + [f"{v:.3g}" if isinstance(v, float) else show(v) for v in c.params.values()]
+        [str(c.number), c.state, terminal.number(c.score), *map(_rounded, c.params.values())]
         for c in ranked
     ]
     section.blocks.append(Table("Candidates", ["Number", "State", "Score", *keys], rows))

@@ -30,15 +30,15 @@ class Range(Section):
 class SweepFile(Section):
     base: Text | list[Text]
     overrides: dict[str, JsonValue] = {}
-    seeds: list[Count] = Field([0], min_length=1)
+    seeds: list[Count] = Field(default=[0], min_length=1)
     grid: dict[str, list[JsonValue]] = {}
     settings: dict[Text, dict[str, JsonValue]] = {}
     exclude: list[dict[str, JsonValue]] = []
     best_over: list[str] = []
     search: dict[str, Range | list[JsonValue]] = {}
-    trials: PositiveCount = Field(20, le=MAX_TRIALS)
+    trials: PositiveCount = Field(default=20, le=MAX_TRIALS)
     prune: bool = True
-    fresh_seeds: PositiveCount = Field(3, le=100)
+    fresh_seeds: PositiveCount = Field(default=3, le=100)
 
     @property
     def axes(self) -> dict[str, list[Any]]:

@@ -22,6 +22,8 @@ def opening(
         device = f"{machine['cpu']}, {terminal.plural(threads, 'thread')}"
         device += "" if machine["kernels"] else ", no C kernels"
     precision = "float32" if platform["precision"] == "32-true" else "bfloat16"
+    if machine["kernels"] and precision == "bfloat16":
+        precision += " outside the C kernels"
     replay = f"{config.replay.capacity:,} transitions, up to about {terminal.size(replay_bytes)}"
     if wandb is None:
         tracked = "disabled"

@@ -19,8 +19,7 @@ from dqn_pl.config import Config, identity, load_config
 from dqn_pl.config.keys import validate
 from dqn_pl.config.loading import Source
 from dqn_pl.data import DQNData
-from dqn_pl.errors import DivergedError, InputError, RunError, Stopped
-from dqn_pl.evaluation import InterruptedGameError
+from dqn_pl.errors import DivergedError, InputError, RunError, Stopped, StopRequestedError
 from dqn_pl.module import DQNModule
 from dqn_pl.runs import storage
 from dqn_pl.runs.checkpoint import HEADER, load_run
@@ -138,11 +137,14 @@ class _Training:
         )
         try:
             summary = self._train_and_score()
+        except StopRequestedError:
+            saved = f"Stopped and saved at step {self._module.clock.steps:,}."
+            stopped = Stopped(self._stop.signal_number, f"{saved} {messages.how_to_resume(run)}")
+            logger.close_wandb({}, stopped.status)
+            raise stopped from None
         except BaseException as error:
-            logger.close_wandb({}, getattr(error, "status", 1))
-            if isinstance(error, Stopped):
-                error.args = (f"{error} {messages.how_to_resume(run)}",)
-            elif isinstance(error, RunError) and run.last.exists():
+            logger.close_wandb({}, 1)
+            if isinstance(error, RunError) and run.last.exists():
                 error.args = (f"{error} The last save is intact. {messages.how_to_resume(run)}",)
             raise
         diverged = "message" in summary
@@ -165,8 +167,4 @@ class _Training:
                 " Try a lower optimizer.lr or optimizer.max_grad_norm, in a new run."
             )
         module.to(self._trainer.strategy.root_device)  # Lightning has moved it to the CPU
-        try:
-            return summarize(module, self._evaluator.best, self.platform, self._stop) | divergence
-        except InterruptedGameError:
-            message = "Stopped in the final scoring; training is saved."
-            raise Stopped(self._stop.signal_number, message) from None
+        return summarize(module, self._evaluator.best, self.platform, self._stop) | divergence

@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+RUN := runs/demo
+
+.PHONY: demo install test lint test-games test-stress test-learning test-slurm bench bench-replay \
+	bench-report results lock
+
+demo: .venv/core  ## Train quick on Pong, then record the agent
+	$(BIN)/python -m dqn_pl fit --config quick --run_dir $(RUN)
+	$(BIN)/python -m dqn_pl play $(RUN) --out $(RUN)/agent.webm
+
+install: .venv/all  ## Every extra and tool
+
+test: .venv/all
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/all
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test-games: .venv/all  ## Every one-player game starts, takes updates and restores
+	$(BIN)/pytest -q -n 2 -m slow tests/test_all_games.py
+
+test-stress: .venv/all  ## Fifty kills
+	$(BIN)/pytest -q -m slow tests/test_stress.py
+
+test-learning: .venv/all  ## The cartpole recipe on three seeds
+	$(BIN)/pytest -q -n 2 -m slow tests/test_learning.py
+
+test-slurm: .venv/all  ## As root, with Debian's slurmctld, slurmd, slurm-client, munge and iproute2
+	unshare --net tests/with_slurm.sh $(BIN)/pytest -q -m slow tests/test_slurm.py
+
+bench: .venv/all
+	$(BIN)/python -m benchmarks.speed
+
+bench-replay: .venv/all
+	$(BIN)/python -m benchmarks.million
+
+bench-report: .venv/all
+	$(BIN)/python -m benchmarks.large_report
+
+results: .venv/core  ## Redraw the docs' figures from the kept records
+	$(BIN)/python results/redraw.py
+
+lock: .venv/all  ## Pin what .venv holds
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml requirements.lock | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/all: pyproject.toml requirements.lock | $(BIN)/python
+	$(PIP) --editable ".[onnx,slurm,bench,dev]"
+	touch .venv/core $@

@@ -1,0 +1,112 @@
+"""One side of the speed benchmark, in a process of its own.
+
+It takes a turn for each line on its input, and answers with a line of JSON.
+"""
+
+import collections
+import json
+import sys
+import tempfile
+import time
+from typing import Any
+
+import torch
+
+TURN_STEPS = 600
+WARMUP_STEPS = 1000
+seconds: collections.Counter[str] = collections.Counter()
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._began = 0.0
+
+    def at(self, steps: int) -> None:
+        if steps <= WARMUP_STEPS or (steps - WARMUP_STEPS) % TURN_STEPS:
+            return
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        seconds["total"] = time.perf_counter() - self._began
+        print(f"turn {json.dumps(seconds)}", flush=True)
+        if not sys.stdin.readline():
+            sys.exit()
+        seconds.clear()
+        self._began = time.perf_counter()
+
+
+def stable_baselines(game: str) -> None:
+    import ale_py
+    import gymnasium
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    gymnasium.register_envs(ale_py)
+    name = f"{game.title().replace('_', '')}NoFrameskip-v4"
+    model = DQN(
+        "CnnPolicy",
+        VecFrameStack(make_atari_env(name, seed=0), 4),
+        buffer_size=100_000,  # a million would take 56 GB
+        learning_starts=WARMUP_STEPS,
+        batch_size=32,
+        train_freq=4,
+        target_update_interval=10_000,
+        exploration_initial_eps=0.1,
+        exploration_final_eps=0.1,
+        seed=0,
+    )
+    turns = Turns()
+    model.learn(10**8, callback=lambda *_: turns.at(model.num_timesteps) or True)
+
+
+def _time(owner: Any, method: str, label: str) -> None:
+    real = getattr(owner, method)
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        began = time.perf_counter()
+        result = real(*args, **kwargs)
+        seconds[label] += time.perf_counter() - began
+        return result
+
+    setattr(owner, method, timed)
+
+
+def ours(game: str, stored: str, *recipes: str) -> None:
+    import dqn_pl
+    from benchmarks.filling import fill_run, random_games
+    from dqn_pl import actor, envs, optim, replay
+    from dqn_pl.callbacks.base import StepCallback
+
+    class Pause(StepCallback):
+        turns = Turns()
+
+        def on_train_start(self, trainer: Any, module: Any) -> None:
+            fill_run(trainer.datamodule, list(random_games(module.config, 5000)), int(stored))
+
+        def on_agent_step(self, module: Any, games: Any) -> None:
+            self.turns.at(module.clock.steps)
+
+    _time(envs.Env, "step", "emulator and screens")
+    _time(dqn_pl.DQNModule, "policy", "acting")
+    _time(actor.Actor, "step", "actor")
+    _time(replay.Replay, "sample", "sampling")
+    _time(dqn_pl.DQNModule, "_objective", "forward")
+    _time(torch.Tensor, "backward", "backward")
+    _time(optim.RMSProp, "step", "optimiser")
+    _time(optim.RMSProp, "zero_grad", "optimiser")
+    sys.modules["__main__"].Pause = Pause
+    with tempfile.TemporaryDirectory() as folder:
+        keys = {
+            "run_dir": folder,
+            "env.id": game,
+            "epsilon": {"start": 0.1, "end": 0.1},
+            "replay": {"warmup_steps": WARMUP_STEPS, "capacity": int(stored)},
+            "checkpoint.every_minutes": None,  # the clock runs on through other sides' turns
+            "wandb.mode": "offline",
+            "trainer.callbacks": ["__main__.Pause"],
+        }
+        dqn_pl.fit(*recipes, keys)
+
+
+if __name__ == "__main__":
+    {"sb3": stable_baselines, "ours": ours}[sys.argv[1]](*sys.argv[2:])

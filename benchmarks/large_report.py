@@ -1,0 +1,58 @@
+"""Times `report` over 600 synthetic runs of 50M steps. Nothing here is a result."""
+
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from dqn_pl import load_config, scores
+from dqn_pl.runs import storage
+from dqn_pl.runs.folder import RunFolder
+
+_STEPS = 50_000_000
+_KEYS = {
+    1000: ("train/score", "train/game_steps"),
+    10_000: ("train/loss", "train/q_mean", "train/td_error", "train/grad_norm", "train/epsilon"),
+    250_000: ("eval/score_mean", "eval/held_out_max_q", "eval/predicted_value"),
+}
+
+
+def synthetic_metrics(rng: np.random.Generator) -> str:
+    rows = (
+        {"agent_steps": n, "frames": 4 * n, "updates": n // 4, "wall_seconds": n / 300}
+        | {key: n / _STEPS + rng.random() for key in keys}
+        for n in range(1000, _STEPS + 1, 1000)
+        for period, keys in _KEYS.items()
+        if n % period == 0
+    )
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def main() -> None:
+    rng, games = np.random.default_rng(0), list(scores.table("atari57_human_random"))[:50]
+    with tempfile.TemporaryDirectory() as folder:
+        top = Path(folder)
+        for variant in range(4):  # shared by hard links, to spare 4 GB of disk
+            (top / f"{variant}.jsonl").write_text(synthetic_metrics(rng))
+        for variant, game, seed in itertools.product(range(4), games, range(3)):
+            run = RunFolder(top / "runs" / f"{variant}-{game}-{seed}")
+            run.begin(load_config({"recipe": f"synthetic {variant}", "env.id": game, "seed": seed}))
+            run.metrics.hardlink_to(top / f"{variant}.jsonl")
+            score = 1000 * (variant + rng.random())
+            storage.write_json(
+                run.summary, {"agent_steps": _STEPS, "final_score": score, "best_score": score}
+            )
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "dqn_pl", "report", top / "runs", "--out", top]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        size = (top / "report.html").stat().st_size
+        print(f"600 runs: {time.perf_counter() - began:.0f} s, a page of {size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import ROOT
+
+
+def test_an_installed_wheel_trains_from_any_folder():
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+    ]
+    subprocess.run([*pip, "--target", "site", ROOT], check=True, capture_output=True)
+    short = "--total_steps 80 --replay.warmup_steps 40 --eval.final_games 0 --wandb.mode disabled"
+    done = subprocess.run(
+        [sys.executable, "-v", "site/bin/dqn-pl", "fit", "--config", "quick", *short.split()],
+        env=os.environ | {"PYTHONPATH": "site"},
+        capture_output=True,
+        text=True,
+    )
+    assert "Finished 80 steps" in done.stdout and str(ROOT / "dqn_pl") not in done.stderr
+    data = "shipped/sweeps/tune.yaml", "kernels/common.h", "report/page.html", "published/README.md"
+    assert all(Path("site/dqn_pl", name).exists() for name in data)
