@@ -4,7 +4,7 @@
  * reference observation is computed in full, and each sample adds only the effect of what differs
  * from it. The reference is itself a difference from a blank input, so one routine serves both.
  *
- * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: multiples of 8; C3 may be 0).
+ * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: multiples of 16; C3 may be 0).
  * Activations are [y][x][channel], and weights [ky][kx][input][output].
  */
 #include <stdint.h>
@@ -70,9 +70,9 @@ INLINE void first_forward(Sample *s, const Base *base, const uint8_t *pixels, co
         EACH(i, 4) by[i] = (pixels[run + i] - base->pixels[run + i]) * scale;
         OUTPUTS(y, ky, run / SIDE % SIDE, out) OUTPUTS(x, kx, run % SIDE, out) {
             const vec *from = touch(s, base, out, y * out.side + x);
-            EACH(v, C1 / 8) {
+            EACH(v, C1 / LANES) {
                 vec z = from[v];
-                EACH(i, 4) z += by[i] * w[((ky * 8 + kx + i) * STACK + frame) * (C1 / 8) + v];
+                EACH(i, 4) z += by[i] * w[((ky * 8 + kx + i) * STACK + frame) * (C1 / LANES) + v];
                 ((vec *)(s->z + UNIT(out, y * out.side + x)))[v] = z;
             }
         }
@@ -85,9 +85,9 @@ INLINE void first_backward(const Sample *s, const Base *base, const uint8_t *pix
         int run = s->runs[n], frame = run / (SIDE * SIDE);
         float by[4];
         EACH(i, 4) by[i] = (pixels[run + i] - base->pixels[run + i]) * scale;
-        OUTPUTS(y, ky, run / SIDE % SIDE, out) OUTPUTS(x, kx, run % SIDE, out) EACH(v, C1 / 8) {
+        OUTPUTS(y, ky, run / SIDE % SIDE, out) OUTPUTS(x, kx, run % SIDE, out) EACH(v, C1 / LANES) {
             vec dz = ((const vec *)(s->z + UNIT(out, y * out.side + x)))[v];
-            EACH(i, 4) dw[((ky * 8 + kx + i) * STACK + frame) * (C1 / 8) + v] += by[i] * dz;
+            EACH(i, 4) dw[((ky * 8 + kx + i) * STACK + frame) * (C1 / LANES) + v] += by[i] * dz;
         }
     }
 }
@@ -101,7 +101,7 @@ INLINE int live_channels(const float *z, const float *base_a, int channels, int 
 }
 
 INLINE void layer_forward(Sample *s, const Base *base, Layer in, Layer out, const vec *w) {
-    const int vectors = out.channels / 8;
+    const int vectors = out.channels / LANES;
     EACH(at, in.side * in.side) {
         if (!s->touched[in.position + at]) continue;
         int live[WIDEST];
@@ -110,7 +110,7 @@ INLINE void layer_forward(Sample *s, const Base *base, Layer in, Layer out, cons
         OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
             const vec *from = touch(s, base, out, y * out.side + x);
             const vec *tap = w + (ky * out.kernel + kx) * in.channels * vectors;
-            vec z[WIDEST / 8];
+            vec z[WIDEST / LANES];
             EACH(v, vectors) z[v] = from[v];
             EACH(i, count) EACH(v, vectors) z[v] += by[live[i]] * tap[live[i] * vectors + v];
             EACH(v, vectors) ((vec *)(s->z + UNIT(out, y * out.side + x)))[v] = z[v];
@@ -121,7 +121,7 @@ INLINE void layer_forward(Sample *s, const Base *base, Layer in, Layer out, cons
 /* Going back, each layer's z is replaced by its gradient. `later` is gradient found earlier. */
 INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, const vec *w, Sums *sums,
                            const float *later) {
-    const int vectors = out.channels / 8;
+    const int vectors = out.channels / LANES;
     EACH(at, in.side * in.side) {
         if (!s->touched[in.position + at]) continue;
         const int unit = UNIT(in, at);
@@ -132,7 +132,7 @@ INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, con
         EACH(i, count) dots[i] = (vec){0};
         OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
             const int tap = (ky * out.kernel + kx) * in.channels * vectors;
-            vec dz[WIDEST / 8], *dw = (vec *)(sums->weights + out.weight);
+            vec dz[WIDEST / LANES], *dw = (vec *)(sums->weights + out.weight);
             EACH(v, vectors) dz[v] = ((const vec *)(s->z + UNIT(out, y * out.side + x)))[v];
             EACH(i, count) {
                 const int row = tap + live[i] * vectors;

@@ -11,7 +11,7 @@
 
 #include "common.h"
 
-#define VECTORS (OUTPUTS / 8)
+#define VECTORS (OUTPUTS / LANES)
 #define BLOCK 32 /* features, and samples, that are scanned together */
 #define EACH_BIT(n, mask) \
     for (uint32_t left = (mask), n; left && (n = __builtin_ctz(left), 1); left &= left - 1)
