@@ -61,11 +61,8 @@ def spread(values: list[float], digits: int = 2) -> str:
 
 def matmul_peak(device: torch.device) -> float:
     square = torch.randn(1024, 1024, device=device)
-    return (
-        2
-        * 1024**3
-        / min(timeit.repeat(lambda: (square @ square)[0, 0].item(), number=1, repeat=40))
-    )
+    seconds = min(timeit.repeat(lambda: (square @ square)[0, 0].item(), number=1, repeat=40))
+    return 2 * 1024**3 / seconds
 
 
 def bytes_per_transition(game: str) -> float:
@@ -116,13 +113,9 @@ def main() -> None:
     print("Where nature2015's time goes (on a GPU, where the host waits):")
     for part, seconds in sorted(spent.items(), key=lambda item: -item[1]):
         print(f"  {part:<30} {seconds / total:6.1%}")
-    peak, ours = (
-        matmul_peak(device),
-        _FLOP_PER_STEP * TURN_STEPS / statistics.median(times["nature2015"]),
-    )
-    print(
-        f"Dense-equivalent work: {ours / peak:.0%} of a {peak / 1e9:.0f} GFLOP/s matrix-multiply peak"
-    )
+    peak = matmul_peak(device)
+    share = _FLOP_PER_STEP * TURN_STEPS / statistics.median(times["nature2015"]) / peak
+    print(f"Dense-equivalent work: {share:.0%} of a {peak / 1e9:.0f} GFLOP/s matrix-multiply peak")
     sizes = {game: round(bytes_per_transition(game)) for game in scores.table("dqn2013_table1")}
     print(f"Replay, bytes a transition: mean {statistics.fmean(sizes.values()):.0f} of {sizes}")
 

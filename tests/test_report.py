@@ -66,10 +66,8 @@ def test_the_two_by_two_gives_each_cell_its_best_rate(cli):
     status, out, _ = cli("report", "study")
     text = page_text("study")
     assert status == 0 and "20.0" in out
-    assert (
-        "replay on 20.0 17.5 to 22.5 3 seeds optimizer.lr=0.1 paper: 316.8 10.0 7.5 to 12.5 3 seeds optimizer.lr=0.2"
-        in text
-    )
+    both = "20.0 17.5 to 22.5 3 seeds optimizer.lr=0.1 paper: 316.8"
+    assert f"replay on {both} 10.0 7.5 to 12.5 3 seeds optimizer.lr=0.2" in text
     assert "3 seeds, 3 diverged" in text and "2 seeds, 1 failed" in text and "1 missing" in text
     assert "replay +12.0 +12.0 to +12.0 2 seeds +16.0" in text and "target network +6.0" in text
     assert "“replay on, target network on” beats every other" in text

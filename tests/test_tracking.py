@@ -29,7 +29,8 @@ def test_an_offline_run_holds_the_config_and_the_same_numbers_across_a_resume():
     assert wandb_history(first) + wandb_history(second) == read_metrics(run)
     details = wandb_run(second)
     assert details["run_id"] == wandb_run(first)["run_id"]
-    assert details["config"]["update"].items() >= config.model_dump(mode="json").items()
+    whole = config.model_dump(mode="json") | {"variant": "cartpole", "game": "CartPole-v1"}
+    assert details["config"]["update"] == whole | {"_wandb": {}}
     assert details["display_name"] == "cartpole CartPole-v1 seed 3" and details["tags"] == ["a"]
     assert details["run_group"] == identity.group_name(load_config(config, {"seed": 4}))
     axes = [r["metric"].get("step_metric") for r in second if r["type"] == "metric"]

@@ -107,5 +107,5 @@ class FailWhileFileExists(lightning.Callback):
             raise OSError("the licence server is down")
 
 
-def callback(name, **init_args):
+def callback(name, /, **init_args):
     return {"trainer.callbacks": [{"class_path": f"toys.{name}", "init_args": init_args}]}
