@@ -1,7 +1,7 @@
 # Learns Pong from pixels on two cores while you wait. It is no paper's recipe: every value is
-# ours, except that `env` is nature2015's (num_envs aside) and that it trains on the paper's
-# 8 samples a step. Nothing in it is specific to Pong.
-total_steps: 150_000
+# ours, except that `env` is nature2015's (num_envs aside) and that it trains on no more than the
+# paper's 8 samples a step. Nothing in it is specific to Pong.
+total_steps: 300_000
 env:
   id: pong
   num_envs: 8
@@ -11,23 +11,24 @@ model:
   layer_norm: true
   dueling: true
   dueling_shares_hidden: true
-  gamma: 0.97                    # a short horizon is learned sooner
+  gamma: 0.99
   loss_reduction: mean
-  target_sync_steps: 500
+  target_sync_steps: 1_000
 optimizer:
   name: adam
-  lr: 1.5e-3
-  lr_anneal_steps: 150_000       # down to a tenth, so that the last agent is a steady one
+  lr: 8e-4
+  lr_anneal_steps: 300_000       # a falling rate, so that the last agent is a steady one
+  lr_end_factor: 0.2
   adam_eps: 1.5e-4
 replay:
   capacity: 100_000
-  warmup_steps: 2_000
+  warmup_steps: 5_000
   batch_size: 32
-  update_every_steps: 4
+  update_every_steps: 8
   n_step: 5
 epsilon:
   end: 0.01
-  anneal_steps: 15_000
+  anneal_steps: 30_000
 eval:
   every_steps: 50_000
   games: 4
@@ -35,6 +36,6 @@ eval:
   final_games: 30
   max_game_frames: 108_000
 log:
-  every_steps: 2_000
+  every_steps: 5_000
 trainer:
   precision: auto
