@@ -14,11 +14,8 @@ _BEFORE, _AFTER = 30, 10  # steps
 
 def _clearest_reward(game: RecordedGame) -> int:
     """The gain (or, with none, the loss) that the value climbs furthest towards."""
-    paid = (
-        np.flatnonzero(game.rewards > 0)
-        if (game.rewards > 0).any()
-        else np.flatnonzero(game.rewards)
-    )
+    gains = game.rewards > 0
+    paid = np.flatnonzero(gains if gains.any() else game.rewards)
     if len(paid) == 0:
         raise RunError(
             "No reward came, so there is no figure. Try more --seconds or another --seed."
@@ -49,7 +46,8 @@ def write_value_figure(game: RecordedGame, path: Path) -> None:
     for axes, (letter, step) in zip(screens, marks.items(), strict=True):
         point = step - reward, values[step]
         plot.plot(*point, "o", color="#e07b00", markersize=8)
-        plot.annotate(letter, point, (-6, 10), textcoords="offset points", size=13, weight="bold")
+        offset = -5, -20 if letter == "A" else 10  # A lies in a dip
+        plot.annotate(letter, point, offset, textcoords="offset points", size=13, weight="bold")
         axes.imshow(game.screen(step), interpolation="nearest")
         axes.set_title(letter, size=13, weight="bold")
         axes.set_axis_off()
