@@ -1,6 +1,7 @@
-# Does the quick recipe still need replay and a target network to learn Pong?
-# Cost: 12 runs of 150,000 steps; a little over an hour on two cores.
+# How far does the quick recipe get on Pong in half its budget, without replay or a target network?
+# Cost: 12 runs of 150,000 steps; about 45 minutes on two cores.
 base: quick
+overrides: {total_steps: 150_000}
 seeds: [0, 1, 2]
 grid:
   replay.enabled: [true, false]
