@@ -42,18 +42,10 @@ def git_commit() -> str | None:
     """Of dqn_pl itself: its checkout's, or the one that pip installed it from."""
     root = Path(__file__).parent.parent
     if (root / ".git").exists():
-        command = [
-            "git",
-            "-C",
-            str(root),
-            "describe",
-            "--always",
-            "--dirty",
-            "--abbrev=40",
-            "--exclude=*",
-        ]
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         try:
-            return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+            answer = subprocess.run(command, cwd=root, capture_output=True, text=True)
+            return answer.stdout.strip() or None
         except OSError:
             return None
     origin = json.loads(metadata.distribution("dqn-pl").read_text("direct_url.json") or "{}")

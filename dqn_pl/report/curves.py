@@ -1,16 +1,16 @@
 """A run's metrics as curves, and several seeds' curves as a band."""
 
-import json
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic_core import from_json  # twice as fast as json
 
 from dqn_pl.runs.metrics import read_metrics
 
 _ROWS = 4000  # of each kind, evenly spaced: a full run has tens of thousands of games
 _POINTS = 50
-_KINDS = (b'"train/score"', b'"train/loss"', b'"eval/score_mean"')
+_KINDS = ('"train/score"', '"train/loss"', '"eval/score_mean"')
 
 
 class Curve(NamedTuple):
@@ -19,12 +19,12 @@ class Curve(NamedTuple):
 
 
 def read_curves(metrics: Path) -> dict[str, Curve]:
-    lines = metrics.read_bytes().split(b"\n")[:-1] if metrics.exists() else []
+    lines = metrics.read_text("utf-8").split("\n")[:-1] if metrics.exists() else []
     curves = {}
     for kind in _KINDS:
         chosen = [line for line in lines if kind in line]
         try:
-            rows = json.loads(b"[" + b",".join(chosen[:: len(chosen) // _ROWS + 1]) + b"]")
+            rows = from_json("[" + ",".join(chosen[:: len(chosen) // _ROWS + 1]) + "]")
         except ValueError:
             read_metrics(metrics.parent)  # names the damaged line
             raise

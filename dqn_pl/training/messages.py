@@ -38,7 +38,7 @@ def opening(
         "Recipe": f"{config.recipe}, seed {config.seed}",
         "Game": config.env.id,
         "Device": f"{device}, {precision}",
-        "Budget": f"{config.total_steps:,} steps ({frames:,} frames)",
+        "Budget": f"{terminal.plural(config.total_steps, 'step')} ({frames:,} frames)",
         "Replay": replay if config.replay.enabled else "off",
         "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,
         "W&B": tracked,
@@ -48,7 +48,7 @@ def opening(
 
 def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
     took = terminal.duration(summary["wall_seconds"])
-    line = f"Finished {summary['agent_steps']:,} steps in {took}."
+    line = f"Finished {terminal.plural(summary['agent_steps'], 'step')} in {took}."
     if summary["final_score"] is not None:
         line += (
             f" Score {terminal.number(summary['final_score'])} over "
