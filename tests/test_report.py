@@ -151,3 +151,12 @@ def test_a_band_ends_where_each_seed_does_and_long_runs_are_thinned_evenly():
     )
     curve = read_curves(Path("m"))["train/score"]
     assert len(curve.steps) == 50 and np.allclose(curve.values, 2 * curve.steps)
+
+
+def test_a_long_record_is_thinned_evenly_and_keeps_its_rare_rows():
+    rows = [{"agent_steps": n, "train/score": n} for n in range(1, 50_001)]
+    rows[25_000] = {"agent_steps": 25_000, "eval/score_mean": 7}
+    Path("m.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"train/score"')
+    curves = read_curves(Path("m.jsonl"))
+    assert curves["train/score"].values == pytest.approx(range(500, 50_000, 1000), abs=30)
+    assert [list(part) for part in curves["eval/score_mean"]] == [[25_000], [7]]

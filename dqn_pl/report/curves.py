@@ -1,5 +1,6 @@
 """A run's metrics as curves, and several seeds' curves as a band."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +9,9 @@ from pydantic_core import from_json  # twice as fast as json
 
 from dqn_pl.runs.metrics import read_metrics
 
-_ROWS = 4000  # of each kind, evenly spaced: a full run has tens of thousands of games
+_ROWS = 4000  # at most, of each kind, evenly spaced: a full run has tens of thousands of games
 _POINTS = 50
-_KINDS = ('"train/score"', '"train/loss"', '"eval/score_mean"')
+_KINDS = (b'"train/score"', b'"train/loss"', b'"eval/score_mean"')
 
 
 class Curve(NamedTuple):
@@ -18,13 +19,20 @@ class Curve(NamedTuple):
     values: np.ndarray
 
 
+def _spaced_lines(content: bytes, kind: bytes) -> Iterator[bytes]:
+    """Whole lines of one kind. It jumps, because splitting a long file takes most of the time."""
+    stride, start = len(content) // _ROWS, 0
+    while (at := content.find(kind, start)) >= 0 and (end := content.find(b"\n", at)) >= 0:
+        yield content[content.rfind(b"\n", 0, at) + 1 : end]
+        start = max(end, at + stride)
+
+
 def read_curves(metrics: Path) -> dict[str, Curve]:
-    lines = metrics.read_text("utf-8").split("\n")[:-1] if metrics.exists() else []
+    content = metrics.read_bytes() if metrics.exists() else b""
     curves = {}
     for kind in _KINDS:
-        chosen = [line for line in lines if kind in line]
         try:
-            rows = from_json("[" + ",".join(chosen[:: len(chosen) // _ROWS + 1]) + "]")
+            rows = from_json(b"[" + b",".join(_spaced_lines(content, kind)) + b"]")
         except ValueError:
             read_metrics(metrics.parent)  # names the damaged line
             raise
