@@ -140,17 +140,12 @@ def test_nothing_to_report_is_refused(refused):
     assert "no run" in refused("report", ".") and "not a folder" in refused("report", "absent")
 
 
-def test_a_band_ends_where_each_seed_does_and_long_runs_are_thinned_evenly():
+def test_a_band_ends_where_each_seed_does():
     long, short = (
         Curve(np.array([1.0, 2, 3]), np.array([0.0, 0, 0])),
         Curve(np.array([1.0, 2]), np.array([4.0, 4])),
     )
     assert [part.tolist() for part in band([short, long])[1:]] == [[2, 2, 0], [0, 0, 0], [4, 4, 0]]
-    Path("m").write_text(
-        "".join(f'{{"agent_steps": {n}, "train/score": {2 * n}}}\n' for n in range(1, 20_001))
-    )
-    curve = read_curves(Path("m"))["train/score"]
-    assert len(curve.steps) == 50 and np.allclose(curve.values, 2 * curve.steps)
 
 
 def test_a_long_record_is_thinned_evenly_and_keeps_its_rare_rows():
