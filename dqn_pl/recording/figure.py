@@ -45,9 +45,8 @@ def write_value_figure(game: RecordedGame, path: Path) -> None:
     plot.margins(y=0.15)
     for axes, (letter, step) in zip(screens, marks.items(), strict=True):
         point = step - reward, values[step]
-        plot.plot(*point, "o", color="#e07b00", markersize=8)
-        offset = -5, -20 if letter == "A" else 10  # A lies in a dip
-        plot.annotate(letter, point, offset, textcoords="offset points", size=13, weight="bold")
+        plot.plot(*point, "o", color="#ffb240", markersize=17)
+        plot.text(*point, letter, size=11, weight="bold", ha="center", va="center_baseline")
         axes.imshow(game.screen(step), interpolation="nearest")
         axes.set_title(letter, size=13, weight="bold")
         axes.set_axis_off()
