@@ -2,8 +2,9 @@
 
 import difflib
 import signal
-import sys
 from collections.abc import Callable, Iterable
+
+from dqn_pl import terminal
 
 
 class RunError(Exception):
@@ -39,10 +40,10 @@ def exit_status(work: Callable[[], object]) -> int:
     try:
         work()
     except Stopped as stop:
-        print(stop, file=sys.stderr)
+        terminal.complain(str(stop))
         return stop.status
     except RunError as error:
-        print(f"error: {error}", file=sys.stderr)
+        terminal.complain(f"error: {error}")
         return error.status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -54,7 +54,7 @@ class DQNModule(lightning.LightningModule):
         if config.model.target_network:
             self.target = copy.deepcopy(self.online).requires_grad_(False).eval()
         self._noise = torch.Generator().manual_seed(seeds.derive(config.seed, "noise"))
-        self._loss = _choose_loss(config, self.online)
+        self._loss = choose_loss(config, self.online)
         self._learn = (
             torch.compile(self._objective, fullgraph=True) if config.compile else self._objective
         )
@@ -175,7 +175,7 @@ def _initial_network(config: Config, spec: Spec) -> QNetwork:
     return network
 
 
-def _choose_loss(config: Config, network: QNetwork) -> losses.Loss:
+def choose_loss(config: Config, network: QNetwork) -> losses.Loss:
     loss = config.model.loss
     if isinstance(loss, ClassSpec):
         own: losses.Loss = instantiate(loss.class_path, **loss.init_args)

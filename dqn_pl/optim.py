@@ -1,5 +1,6 @@
 """Optimisers."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -94,4 +95,7 @@ def build_optimizer(config: OptimizerConfig, params: Iterable[Tensor]) -> torch.
     optimizer = instantiate(config.name, params, **{**config.init_args, "lr": config.lr})
     if not isinstance(optimizer, torch.optim.Optimizer):
         raise InputError(f"optimizer.name: {config.name} is not a torch optimiser.")
+    closure = inspect.signature(optimizer.step).parameters.get("closure")
+    if closure and closure.default is closure.empty:
+        raise InputError(f"optimizer.name: {config.name} needs several gradients for one update.")
     return optimizer

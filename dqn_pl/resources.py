@@ -81,14 +81,10 @@ def check_replay_fits(config: Config, run: RunFolder, network: nn.Module) -> flo
         ("disk", disk, disk - 2 * checkpoint_bytes(network) - min(needed, 500e6, disk / 2)),
     ):
         if needed > room:
-            fits = int(
-                float(f"{max(0.0, 0.9 * room / each):.1e}")
-            )  # two digits, with room to spare
-            advice = (
-                f"Use --replay.capacity {fits} or less."
-                if fits >= config.replay.batch_size
-                else "Free some first."
-            )
+            fits = int(float(f"{max(0.0, 0.9 * room / each):.1e}"))  # two digits, and some to spare
+            # A run that has begun cannot change its capacity.
+            can_shrink = fits >= config.replay.batch_size and not run.last.exists()
+            advice = f"Use --replay.capacity {fits} or less." if can_shrink else "Free some first."
             raise InputError(
                 f"replay.capacity {config.replay.capacity:,} needs about {terminal.size(needed)} of"
                 f" {where}, beside the run's other needs, and {terminal.size(free)} is free."

@@ -2,20 +2,45 @@
 
 import datetime
 import logging
+import os
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TextIO
 
 from rich.console import Console
 
 
+class _Expendable:
+    """A stream whose reader may go away, as `tee` does at Ctrl-C, while the run still must save."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
 def console() -> Console:
     """Users' names and paths are printed as they are: never as markup, never wrapped."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    file: Any = _Expendable(sys.stdout)
+    return Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def say(text: str) -> None:
     console().print(text)
+
+
+def complain(text: str) -> None:
+    _Expendable(sys.stderr).write(f"{text}\n")
 
 
 def command(*words: object) -> str:

@@ -3,7 +3,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from helpers import PONG_AGENT
+from helpers import PONG_AGENT, cartpole, write_yaml
 from PIL import Image, ImageSequence
 
 from dqn_pl import load_agent
@@ -48,3 +48,8 @@ def test_the_figure_needs_a_reward(cli):
 @pytest.mark.parametrize("words", [[], ["--out", "a.avi"], ["--out", "a.gif", "--seconds", "1e9"]])
 def test_bad_arguments(refused, words):
     assert refused("play", PONG_AGENT, *words)
+
+
+def test_videos_of_an_environment_that_cannot_draw_are_refused_before_training(refused):
+    write_yaml("c.yaml", cartpole({"env.id": "toys:Corridor-v0", "log.video_every_steps": 100}))
+    assert "cannot" in refused("fit", "--config", "c.yaml")

@@ -26,7 +26,8 @@ def made_up(path, score, keys=None, seed=0, diverged=False):
     rows = [{"agent_steps": 100 * n, "train/score": n} for n in range(1, 4)]
     run.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"torn')
     if score is not None:
-        outcome = {"agent_steps": 300, "final_score": score, "best_score": score + 1}
+        steps = run.read_config().total_steps
+        outcome = {"agent_steps": steps, "final_score": score, "best_score": score + 1}
         storage.write_json(run.diverged if diverged else run.summary, outcome)
 
 

@@ -1,14 +1,26 @@
 """A stopped and resumed run against an unbroken one."""
 
 import json
+import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import RAINBOW, ROOT, assert_same_run, atari, cartpole, checkpoint, summary, write_yaml
+from helpers import (
+    COMMAND,
+    RAINBOW,
+    ROOT,
+    assert_same_run,
+    atari,
+    cartpole,
+    checkpoint,
+    summary,
+    write_yaml,
+)
 from toys import callback
 
 import dqn_pl.callbacks.evaluator
@@ -49,6 +61,23 @@ def test_a_signal_saves_and_sets_the_status(cli, name, step):
     assert status == 128 + signal.Signals[name] and "fit --config broken/config.yaml" in message
     assert checkpoint("broken")["dqn_pl"]["clock"]["agent_steps"] == step
     assert signal.getsignal(signal.Signals[name]) == handler
+
+
+def test_a_run_whose_output_is_gone_still_saves_on_a_signal():
+    # The last step prints a progress line, just before the save.
+    write_yaml("c.yaml", cartpole(BROKEN, callback("SignalAt", step=240, name="SIGINT")))
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, "fit", "--config", "c.yaml"], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == 130 and load_agent("broken/checkpoints/last.ckpt").agent_steps == 240
+
+
+def test_a_callback_that_ends_the_run_leaves_it_saved_and_able_to_go_on():
+    config = cartpole({"replay.update_every_steps": 0.5})
+    run = fit(config, BROKEN, callback("EndAt", update=21))
+    assert summary(run)["agent_steps"] == load_agent(run).agent_steps == 52
+    assert_same_run(fit(config, BROKEN), fit(config))
 
 
 @pytest.mark.parametrize("caller", [dqn_pl.callbacks.evaluator, dqn_pl.training.summary])

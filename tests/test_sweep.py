@@ -102,6 +102,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
 def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli):
     Path("trouble").touch()
     keys = {"optimizer.name": "torch.optim.SGD", "model.loss": "squared", "wandb.mode": "offline"}
+    keys["checkpoint.keep_replay"] = False
     sweep_file(
         overrides=keys | callback("FailWhileFileExists", path="trouble", lr=0.01),
         grid={"optimizer.lr": [0.001, 0.01, 1e12]},
@@ -120,6 +121,7 @@ def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli):
     assert status == 0 and out.count(", seed 0: ") == 1
     assert [row["state"] for row in results("study")] == ["finished", "finished", "diverged"]
     assert sorted(t.state.name for t in optuna_trials()) == ["COMPLETE"] * 3 + ["FAIL"]
+    assert not list(Path().glob("study/trials/*/checkpoints/replay"))
 
 
 def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(
@@ -140,6 +142,23 @@ def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(
         assert named in refused(*SWEEP)
     sweep_file(overrides={"total_steps": 260}, grid={"replay.capacity": [20, 30]}, seeds=[0, 1])
     assert cli(*SWEEP)[0] == 0 and {row["agent_steps"] for row in results("study")} == {"260"}
+    sweep_file(overrides={"total_steps": 280}, grid={"replay.capacity": [20, 30]})
+    assert cli(*SWEEP)[0] == 0  # seed 1 stays behind, and must not be averaged with seed 0
+    states = {(row["seed"], row["state"], bool(row["final_score"])) for row in results("study")}
+    assert states == {("0", "finished", True), ("1", "unfinished", False)}
+
+
+def test_an_edited_setting_is_refused_and_reordered_keys_are_the_same_study(
+    cli, refused, in_process_trials
+):
+    grid = {"replay.capacity": [20], "replay.n_step": [2]}
+    sweep_file(settings={"a": {}, "b": {"optimizer.lr": 0.001}}, grid=grid)
+    cli(*SWEEP)
+    rows = results("study")
+    sweep_file(settings={"a": {}, "b": {"optimizer.lr": 0.1}}, grid=grid, seeds=[0, 1])
+    assert "optimizer.lr was 0.001, now 0.1" in refused(*SWEEP)
+    sweep_file(settings={"a": {}, "b": {"optimizer.lr": 0.001}}, grid=dict(reversed(grid.items())))
+    assert cli(*SWEEP)[0] == 0 and results("study") == rows
 
 
 def test_tuning_averages_seeds_prunes_and_confirms_its_winner(cli, in_process_trials, monkeypatch):
@@ -202,6 +221,10 @@ def test_tuning_averages_seeds_prunes_and_confirms_its_winner(cli, in_process_tr
         ({"grid": TWO_BY_TWO, "best_over": ["optimizer.lr"]}, "not a key of the grid"),
         ({"grid": {f"k{i}": list(range(10)) for i in range(30)}}, "more than 10,000"),
         ({"search": {"replay.n_step": {"low": 1, "high": 5}}}, "replay.n_step"),
+        ({"search": {"replay": {"n_step": {"low": 5, "high": 1}}}}, "search.replay.n_step: low"),
+        ({"overrides": {"model.loss": {"class_path": "no.Such"}}}, "no.Such"),
+        ({"overrides": {"optimizer.name": "torch.optim.LBFGS"}}, "several gradients"),
+        ({"overrides": {"trainer.typo": 1}}, "trainer.typo"),
         ({"gird": {}}, "Did you mean grid?"),
         ({"overrides": {"trainer.accelerator": "tpu"}}, "no tpu device"),
     ],

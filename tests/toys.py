@@ -98,6 +98,15 @@ class CrashAt(StepCallback):
             raise ZeroDivisionError
 
 
+class EndAt(lightning.Callback):
+    def __init__(self, update):
+        self.update = update
+
+    def on_train_batch_end(self, trainer, module, *_):
+        if module.clock.updates == self.update:
+            trainer.should_stop = True
+
+
 class FailWhileFileExists(lightning.Callback):
     def __init__(self, path, lr):
         self.path, self.lr = Path(path), lr

@@ -24,13 +24,21 @@ class Saver(Periodic):
         self._run, self._evaluator, self._stop, self._platform = run, evaluator, stop, platform
         self._written_best: dict[str, Any] | None = None
         self._saved_time = time.monotonic()
+        self._ending_early = False
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._stop.install()  # over Lightning's handler, which exits with 0 and saves nothing
         if self._evaluator.best is None:  # a killed run may have got further than its last save
             self._run.best.unlink(missing_ok=True)
 
+    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        # A user's callback wants to end the run. Lightning would leave in mid-step, unsaved.
+        if trainer.should_stop:
+            self._ending_early, trainer.should_stop = True, False
+
     def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:
+        if self._ending_early:
+            module.trainer.should_stop = True
         config, now = module.config.checkpoint, module.clock.steps
         if (best := self._evaluator.best) is not None and best is not self._written_best:
             write_checkpoint(self._run.best, best)

@@ -11,7 +11,7 @@ from dqn_pl.envs.base import Env, Step
 from dqn_pl.envs.generic import GymnasiumEnv
 from dqn_pl.spec import Spec
 
-__all__ = ["Env", "Step", "describe", "make_env", "random_observations"]
+__all__ = ["Env", "Step", "check_draws", "describe", "make_env", "random_observations"]
 
 
 def make_env(config: EnvConfig, seed: int, render: bool = False) -> Env:
@@ -37,3 +37,10 @@ def random_observations(config: EnvConfig, seed: int, count: int, stride: int = 
             if step % stride == 0:
                 observations.append(env.observation)
     return np.stack(observations)
+
+
+def check_draws(config: EnvConfig) -> None:
+    """Raises InputError now, if recording a video would later."""
+    with closing(make_env(config, seed=0, render=True)) as env:
+        env.reset()
+        env.render()

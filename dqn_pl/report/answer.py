@@ -21,7 +21,7 @@ _NATURE_ABLATIONS = (
     "The paper's figures are from Mnih et al. 2015, Extended Data Table {}: after 10,000,000 steps,"
     " the highest evaluation over three learning rates and all checkpoints, with no frame cap."
 )
-_GAMES_IN_DETAIL = 8
+GAMES_IN_DETAIL = 8
 
 
 def _signed(value: float) -> str:
@@ -156,7 +156,7 @@ def _setting(comparison: Comparison) -> str:
 
 def answer(comparison: Comparison) -> Iterator[str | Table]:
     by_game, plain = comparison.by_game, []
-    detailed = len(by_game) <= _GAMES_IN_DETAIL
+    detailed = len(by_game) <= GAMES_IN_DETAIL
     for cells in grouped(comparison.headline, lambda cell: (cell.study.name, cell.game)).values():
         if detailed and (keys := switches(cells)):
             yield from _two_by_two(cells, keys)

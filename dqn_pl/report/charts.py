@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from dqn_pl.config.identity import slug
-from dqn_pl.report.answer import short_label
+from dqn_pl.report.answer import GAMES_IN_DETAIL, short_label
 from dqn_pl.report.blocks import Chart
 from dqn_pl.report.comparison import Cell, Comparison, grouped
 from dqn_pl.report.curves import band
@@ -39,7 +39,6 @@ _DIAGNOSTICS = {
     "train/game_steps": "Game length, steps",
     "train/epsilon": "ε",
 }
-_GAMES_WITH_DIAGNOSTICS = 8
 
 
 def _plot(
@@ -113,12 +112,10 @@ def learning_curves(comparison: Comparison, suffix: str) -> Iterator[Chart]:
     for axes in panels[::columns]:
         axes.set_ylabel("Training score")
     caption = "Training games: the mean over seeds, in a band from the lowest seed to the highest."
-    if len(by_game) > _GAMES_WITH_DIAGNOSTICS:
-        caption += (
-            f" For Q, loss and game length, report on at most {_GAMES_WITH_DIAGNOSTICS} games."
-        )
+    if len(by_game) > GAMES_IN_DETAIL:
+        caption += f" For Q, loss and game length, report on at most {GAMES_IN_DETAIL} games."
     yield Chart(f"scores{suffix}", caption, figure)
-    for game, cells in by_game.items() if len(by_game) <= _GAMES_WITH_DIAGNOSTICS else ():
+    for game, cells in by_game.items() if len(by_game) <= GAMES_IN_DETAIL else ():
         figure, panels = _grid(list(_DIAGNOSTICS.values()), 3, 2.6, styles)
         for axes, key in zip(panels, _DIAGNOSTICS, strict=True):
             _plot(axes, cells, key, styles)

@@ -58,6 +58,10 @@ def _read_run(run: RunFolder) -> Entry:
         if outcome:
             entry.state = "diverged" if run.diverged.exists() else "finished"
             entry.final_score, entry.best_score = outcome["final_score"], outcome["best_score"]
+        overshoot = entry.agent_steps - config.total_steps
+        if entry.state == "finished" and not 0 <= overshoot < config.env.num_envs:
+            # A callback ended it early, or its budget was lowered: it counts for what it ran.
+            entry.config = config.model_copy(update={"total_steps": entry.agent_steps})
     except (InputError, OSError, KeyError, TypeError, ValueError) as error:
         return replace(entry, state="unreadable", cause=str(error), protocol=None, curves={})
     return entry
@@ -65,6 +69,8 @@ def _read_run(run: RunFolder) -> Entry:
 
 def _read_trial(folder: StudyFolder, trial: Trial) -> Entry:
     entry = _read_run(folder.run(trial))
+    if entry.state == "finished" and entry.agent_steps < trial.total_steps:
+        entry = replace(entry, state="unfinished", final_score=None, best_score=None)
     if trial.stopped_as and entry.state in ("missing", "unfinished"):
         entry.state, entry.cause = trial.stopped_as, trial.cause
     return replace(

@@ -1,6 +1,7 @@
 """Where a run's files are, and whether a config may continue it."""
 
 import secrets
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,10 @@ class RunFolder:
                 f"{self.path} holds another experiment: {'; '.join(changes[:3])}."
                 " Undo that to resume, or choose another run_dir."
             )
+
+    def drop_replay_unless_kept(self, config: Config) -> None:
+        if not config.checkpoint.keep_replay:
+            shutil.rmtree(self.replay, ignore_errors=True)
 
     def begin(self, config: Config) -> None:
         """Marks the folder as a run in progress. Call with the lock held."""

@@ -31,6 +31,7 @@ class Trial(BaseModel):
     game: str
     seed: int
     params: dict[str, Any]  # the varied keys
+    total_steps: int = 0  # its cell's budget now: a run that ended sooner is not yet a result
     # Every other state is read from the run folder.
     stopped_as: Literal["failed", "pruned"] | None = None
     cause: str | None = None

@@ -27,6 +27,8 @@ class Ablation(Plan):
         # A trial that has left the grid keeps its result.
         earlier = {n: t for n, t in self.manifest.trials.items() if self.folder.run(t).outcome()}
         self.manifest.trials = {}
+        # In the study's first order of keys, from which trials take their names.
+        cells = [({k: p[k] for k in self.manifest.varied}, cell) for p, cell in self.sweep.cells]
         jobs = [
             self.make_job(
                 trial_name(params, cell.env.id, seed),
@@ -36,9 +38,12 @@ class Ablation(Plan):
                 seed,
             )
             for seed in self.sweep.file.seeds  # round by round, so that half a study is balanced
-            for params, cell in self.sweep.cells
+            for params, cell in cells
         ]
-        self.manifest.trials |= {n: t for n, t in earlier.items() if n not in self.manifest.trials}
+        for name, trial in earlier.items():
+            budgets = (cell.total_steps for params, cell in cells if params == trial.params)
+            trial.total_steps = next(budgets, trial.total_steps)
+            self.manifest.trials.setdefault(name, trial)
         self._records = {
             (record.user_attrs["trial"], record.user_attrs["total_steps"]): record
             for record in self.study.get_trials(states=(TrialState.RUNNING, TrialState.COMPLETE))

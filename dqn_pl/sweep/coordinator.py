@@ -59,11 +59,11 @@ class Coordinator:
             del self._running[job]
             if job.outcome():
                 job.trial.stopped_as = None
-            elif job.trial.stopped_as is None:
-                job.trial.stopped_as, job.trial.cause = (
-                    "failed",
-                    _last_words(file.with_suffix(".log")),
-                )
+            elif job.trial.stopped_as == "pruned":
+                job.run.drop_replay_unless_kept(job.config)
+            else:
+                job.trial.stopped_as = "failed"
+                job.trial.cause = _last_words(file.with_suffix(".log"))
             self._plan.ended(job, job.trial.cause)
             self._save()
             self._display.announce(job)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from operator import getitem
 from pathlib import Path
 from typing import Any, Self
 
@@ -86,6 +87,8 @@ class Sweep:
         tree = {key: value for key, value in read_yaml(path).items() if value is not None}
         if isinstance(tree.get("grid"), dict):
             tree["grid"] = flatten(tree["grid"])
+        if isinstance(tree.get("search"), dict):
+            tree["search"] = _dotted_spaces(tree["search"])
         if isinstance(tree.get("exclude"), list):
             tree["exclude"] = [flatten(e) if isinstance(e, dict) else e for e in tree["exclude"]]
         self.file = validate(SweepFile, tree)
@@ -109,7 +112,7 @@ class Sweep:
         for typed in self._search_corners() if self.file.search else self._combinations():
             config = self.config(typed)
             tree = config.model_dump(mode="json") | {SETTING: typed.get(SETTING)}
-            params = {key: functools.reduce(_child, key.split("."), tree) for key in typed}
+            params = {key: functools.reduce(getitem, key.split("."), tree) for key in typed}
             if repr(params) in cells and not self.file.search:
                 raise InputError(f"The grid holds {describe(params)} twice.")
             cells[repr(params)] = params, config
@@ -143,8 +146,15 @@ class Sweep:
                 yield first | {key: value}
 
 
-def _child(tree: Any, key: str) -> Any:
-    return tree[key]
+def _dotted_spaces(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flattens the keys of `search`, and leaves each range whole."""
+    spaces: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, dict) and value and not value.keys() & Range.model_fields:
+            spaces |= _dotted_spaces(value, f"{prefix}{key}.")
+        else:
+            spaces[f"{prefix}{key}"] = value
+    return spaces
 
 
 def _matches(rule: Mapping[str, Any], cell: Mapping[str, Any]) -> bool:

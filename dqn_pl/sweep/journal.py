@@ -10,7 +10,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from dqn_pl.config.files import dump_yaml
-from dqn_pl.runs.storage import FORMAT_VERSION
+from dqn_pl.runs.storage import FORMAT_VERSION, check_version
 
 
 class _NoLock:
@@ -35,6 +35,7 @@ def open_study(path: Path, name: str) -> optuna.Study:
     )
     if "format_version" not in study.user_attrs:
         study.set_user_attr("format_version", FORMAT_VERSION)
+    check_version(study.user_attrs, path)
     return study
 
 

@@ -50,6 +50,7 @@ class Plan(abc.ABC):
     ) -> Job:
         """Also enters the trial in the manifest."""
         trial = Trial(name=name, variant=variant, game=cell.env.id, seed=seed, params=params)
+        trial.total_steps = cell.total_steps
         self.manifest.trials[name] = trial
         run = self.folder.run(trial)
         labels = {"group": cell.wandb.group or self.manifest.name, "name": None}

@@ -17,7 +17,6 @@ from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import Launcher, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
-from dqn_pl.training.trainer import check_trainer
 
 _SLURM_JOBS = 100
 
@@ -44,7 +43,7 @@ def _totals(sweep: Sweep, needs: list[Needs]) -> str:
 def dry_run(sweep: Sweep, folder: StudyFolder) -> None:
     if folder.manifest.exists():
         check_continues(sweep, folder.read(), folder)
-    needs = check_cells(sweep)
+    needs = check_cells(sweep, runs_here=False)
     if sweep.file.search:
         terminal.say(f"{sweep.file.trials} candidates over {', '.join(sweep.file.search)}")
     else:
@@ -58,8 +57,6 @@ def dry_run(sweep: Sweep, folder: StudyFolder) -> None:
 
 
 def _local_launcher(sweep: Sweep, needs: list[Needs], asked: int | None) -> tuple[Launcher, int]:
-    for config in {repr(config.trainer): config for _, config in sweep.cells}.values():
-        check_trainer(config)
     trainer = sweep.cells[0][1].trainer
     chosen_by_config = trainer.accelerator == "cpu" or isinstance(trainer.devices, list)
     gpus = 0 if chosen_by_config else torch.cuda.device_count()
@@ -82,7 +79,7 @@ def run_study(
     storage.refuse_foreign(folder.path, folder.manifest, "--sweep_dir")
     if folder.manifest.exists():
         check_continues(sweep, folder.read(), folder)
-    needs = check_cells(sweep)
+    needs = check_cells(sweep, runs_here=slurm is None)
     params, config = sweep.cells[0]
     tracking.choose_mode(config.wandb)
     if slurm is None:
@@ -91,7 +88,6 @@ def run_study(
         launcher, workers = SlurmLauncher(folder.jobs, slurm), workers or _SLURM_JOBS
     with storage.locked(folder.path), terminal.errors_only(optuna.__name__):
         current = {
-            "varied": sweep.file.varied,
             "best_over": sweep.file.best_over,
             "anchor_params": params,
             "anchor_config": config.model_dump(mode="json"),
@@ -100,7 +96,8 @@ def run_study(
         if folder.manifest.exists():
             manifest = folder.read().model_copy(update=current)
         else:
-            manifest = Manifest.model_validate(current | {"name": folder.path.resolve().name})
+            fixed = {"name": folder.path.resolve().name, "varied": sweep.file.varied}
+            manifest = Manifest.model_validate(current | fixed)
             folder.write(manifest)
         study = journal.open_study(folder.journal, manifest.name)
         plan = (Tuning if sweep.file.search else Ablation)(sweep, folder, manifest, study)

@@ -1,6 +1,5 @@
 """A run from its config to its summary."""
 
-import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import lightning
 import torch
 
-from dqn_pl import resources, seeds, terminal, tracking
+from dqn_pl import envs, resources, seeds, terminal, tracking
 from dqn_pl.callbacks.annealing import Annealing
 from dqn_pl.callbacks.evaluator import Evaluator
 from dqn_pl.callbacks.metrics import TrainingMetrics
@@ -74,8 +73,7 @@ def _is_over(config: Config, run: RunFolder) -> bool:
 
 
 def _finish(config: Config, run: RunFolder, summary: dict[str, Any]) -> None:
-    if not config.checkpoint.keep_replay:
-        shutil.rmtree(run.replay, ignore_errors=True)
+    run.drop_replay_unless_kept(config)
     terminal.say(messages.closing(config, run, summary))
 
 
@@ -88,6 +86,8 @@ class _Training:
         torch.default_generator.manual_seed(seeds.derive(config.seed, "torch"))
         self._module = DQNModule(config)
         self._module.configure_optimizers()
+        if config.log.video_every_steps:
+            envs.check_draws(config.env)
         self._replay_bytes = resources.check_replay_fits(config, run, self._module.online)
         self._io = RunCheckpointIO(run)
         self._saved = self._verify_last_save()
@@ -152,6 +152,7 @@ class _Training:
         MetricsFile(run.metrics).sync()
         storage.write_json(run.diverged if diverged else run.summary, summary)
         if diverged:
+            run.drop_replay_unless_kept(config)
             raise DivergedError(summary["message"])
         return summary
 

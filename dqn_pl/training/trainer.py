@@ -102,6 +102,9 @@ def build_trainer(
         raise InputError(f"trainer: {error}") from error
 
 
-def check_trainer(config: Config) -> None:
+def check_trainer(config: Config, with_device: bool) -> None:
+    if not with_device:  # a cluster's login node has no GPU
+        on_cpu = config.trainer.model_copy(update={"accelerator": "cpu", "devices": 1})
+        config = config.model_copy(update={"trainer": on_cpu})
     with quiet_libraries():
         build_trainer(config, ".", [], DummyLogger(), TorchCheckpointIO())
