@@ -1,4 +1,4 @@
-# CartPole (Barto, Sutton and Anderson 1983), as Gymnasium has it: a check in about a minute.
+# CartPole (Barto, Sutton and Anderson 1983), as Gymnasium has it: a check in under two minutes.
 # It is no paper's recipe; every value is ours.
 total_steps: 60_000
 threads: 1                       # the network is too small to share out
