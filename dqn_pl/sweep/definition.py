@@ -111,7 +111,7 @@ class Sweep:
         cells: dict[str, tuple[dict[str, Any], Config]] = {}
         for typed in self._search_corners() if self.file.search else self._combinations():
             config = self.config(typed)
-            tree = config.model_dump(mode="json") | {SETTING: typed.get(SETTING)}
+            tree: Any = config.model_dump(mode="json") | {SETTING: typed.get(SETTING)}
             params = {key: functools.reduce(getitem, key.split("."), tree) for key in typed}
             if repr(params) in cells and not self.file.search:
                 raise InputError(f"The grid holds {describe(params)} twice.")
