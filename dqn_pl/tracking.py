@@ -49,7 +49,7 @@ def open_run(config: WandbConfig, folder: Path, /, **details: Any) -> Any:
             project=config.project,
             entity=config.entity,
             tags=config.tags,
-            dir=folder,
+            dir=folder.absolute(),  # W&B's service keeps the working folder that it began in
             resume="allow" if mode == "online" else None,
             reinit="create_new",
             settings=wandb.Settings(silent=True, console="off"),

@@ -20,7 +20,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore:::lightning")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_python_examples_run(page, cli, monkeypatch):
     Path("agents").symlink_to(PONG_AGENT.parent)
     if "onnxruntime" in "".join(examples(page)):

@@ -39,7 +39,7 @@ def test_the_chosen_actions_bar_is_highlighted():
 
 
 def test_the_figure_needs_a_reward(cli):
-    assert cli("play", PONG_AGENT, "--figure", "v.png", "--seconds", 12)[0] == 0
+    assert cli("play", PONG_AGENT, "--figure", "v.png")[0] == 0
     assert Image.open("v.png").size == (1920, 576)
     status, _, message = cli("play", PONG_AGENT, "--figure", "none.png", "--seconds", 1)
     assert status == 1 and "No reward" in message
@@ -50,6 +50,7 @@ def test_bad_arguments(refused, words):
     assert refused("play", PONG_AGENT, *words)
 
 
+@pytest.mark.filterwarnings("ignore:.*render_mode")
 def test_videos_of_an_environment_that_cannot_draw_are_refused_before_training(refused):
     write_yaml("c.yaml", cartpole({"env.id": "toys:Corridor-v0", "log.video_every_steps": 100}))
     assert "cannot" in refused("fit", "--config", "c.yaml")

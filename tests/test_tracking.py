@@ -21,8 +21,10 @@ from dqn_pl import RunError, fit, load_config, read_metrics, tracking
 from dqn_pl.config import identity
 
 
-def test_an_offline_run_holds_the_config_and_the_same_numbers_across_a_resume():
+def test_an_offline_run_holds_the_config_and_the_same_numbers_across_a_resume(monkeypatch):
     config = cartpole({"wandb": {"mode": "auto", "tags": ["a"]}, "run_dir": "run", "seed": 3})
+    fit(config, {"total_steps": 2})
+    monkeypatch.chdir("run")  # as a notebook may, between two runs
     run = fit(config, {"total_steps": 120})
     fit(config)
     first, second = map(read_wandb, sorted(run.glob("wandb/offline-run-*")))
