@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from dqn_pl.config.identity import slug
 from dqn_pl.report.answer import GAMES_IN_DETAIL, short_label
@@ -65,6 +65,9 @@ def _plot(
     # One run whose values blew up would flatten all the others.
     elif key == "train/loss" and min(peaks) > 0:
         axes.set_yscale("log")
+        low, high = axes.get_ylim()
+        if high < 100 * low:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
     elif "score" not in key and peaks and max(peaks) > 50 * max(min(peaks), 1):

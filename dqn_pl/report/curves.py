@@ -37,15 +37,17 @@ def read_curves(metrics: Path) -> dict[str, Curve]:
             read_metrics(metrics.parent)  # names the damaged line
             raise
         steps = np.array([row["agent_steps"] for row in rows])
+        # One game's score is noise, so a point is the mean of several where there are enough.
+        points = min(_POINTS, max(10, len(rows) // 6)) if kind == _KINDS[0] else _POINTS
         for key in set().union(*rows) - {"agent_steps", "frames", "updates", "wall_seconds"}:
             values = np.array([row.get(key) for row in rows], float)
             if (known := np.isfinite(values)).any():
-                curves[key] = _binned(steps[known], values[known])
+                curves[key] = _binned(steps[known], values[known], points)
     return curves
 
 
-def _binned(steps: np.ndarray, values: np.ndarray) -> Curve:
-    bins = np.unique((steps - 1) * _POINTS // max(1, steps.max()), return_inverse=True)[1]
+def _binned(steps: np.ndarray, values: np.ndarray, points: int) -> Curve:
+    bins = np.unique((steps - 1) * points // max(1, steps.max()), return_inverse=True)[1]
     counts = np.bincount(bins)
     return Curve(np.bincount(bins, steps) / counts, np.bincount(bins, values) / counts)
 
@@ -53,7 +55,7 @@ def _binned(steps: np.ndarray, values: np.ndarray) -> Curve:
 def band(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Steps, then the mean, lowest and highest over the seeds that have got that far."""
     steps = max(curves, key=lambda curve: curve.steps[-1]).steps
-    slack = steps[-1] / _POINTS  # seeds end their last game at slightly different steps
+    slack = steps[-1] / len(steps) / 2  # seeds end their last game at slightly different steps
     values = np.array(
         [np.where(steps <= c.steps[-1] + slack, np.interp(steps, *c), np.nan) for c in curves]
     )
