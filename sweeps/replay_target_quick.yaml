@@ -1,5 +1,5 @@
 # How far does the quick recipe get on Pong in half its budget, without replay or a target network?
-# Cost: 12 runs of 150,000 steps; about 45 minutes on two cores.
+# Cost: 12 runs of 150,000 steps; about an hour on two cores.
 base: quick
 overrides: {total_steps: 150_000}
 seeds: [0, 1, 2]
