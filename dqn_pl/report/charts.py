@@ -66,8 +66,8 @@ def _plot(
     # One run whose values blew up would flatten all the others.
     elif key == "train/loss" and min(peaks) > 0:
         axes.set_yscale("log")
-        low, high = axes.get_ylim()
-        if high < 100 * low:
+        bottom, top = axes.get_ylim()
+        if top < 100 * bottom:
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
