@@ -3,8 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 RUN := runs/demo
 
-.PHONY: demo install test lint test-games test-stress test-learning test-slurm bench bench-replay \
-	bench-report results lock
+.PHONY: demo install test lint test-games test-stress test-learning test-slurm test-cuda bench \
+	bench-replay bench-report results lock
 
 demo: .venv/core  ## Train quick on Pong, then record the agent
 	$(BIN)/python -m dqn_pl fit --config quick --run_dir $(RUN)
@@ -32,6 +32,9 @@ test-learning: .venv/all  ## The cartpole recipe on three seeds
 
 test-slurm: .venv/all  ## As root, with Debian's slurmctld, slurmd, slurm-client, munge and iproute2
 	unshare --net tests/with_slurm.sh $(BIN)/pytest -q -m slow tests/test_slurm.py
+
+test-cuda: .venv/all  ## On a machine with a GPU
+	$(BIN)/pytest -q -n 4 -m cuda tests/test_cuda.py
 
 bench: .venv/all
 	$(BIN)/python -m benchmarks.speed

@@ -86,7 +86,7 @@ def main() -> None:
     if not args.brief:
         sides["nature2015"] = (["ours", args.game, "1000000", "nature2015"], {})
         sides["nature2015+fast"] = (["ours", args.game, "1000000", "nature2015", "fast"], {})
-        sides["nature2015, no C kernels"] = (sides[small][0], {"DQN_PL_KERNELS": "0"})
+        sides["nature2015, plain torch"] = (sides[small][0], {"DQN_PL_KERNELS": "0"})
     device = choose_device(load_config())
     print(hardware.describe(device), f"native bfloat16: {hardware.native_bfloat16(device)}")
     turns = race(sides, args.rounds)

@@ -30,6 +30,7 @@ _BACKGROUND_FRAMES = 500
 class Update(NamedTuple):
     """What the newest update computed, for the log and for prioritised replay."""
 
+    batch: Batch  # on the device
     loss: Tensor
     errors: Tensor
     outputs: Tensor
@@ -61,18 +62,21 @@ class DQNModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         """One gradient step on one minibatch. Nothing here waits for the device."""
-        optimizer: Any = self.optimizers()
         self.online.resample_noise(self._noise)
         if self.target is not None:
             self.target.resample_noise(self._noise)
+        self.update = self._gradient_step(batch)
+        return self.update.loss
+
+    def _gradient_step(self, batch: Batch) -> Update:
+        optimizer: Any = self.optimizers()
         loss, errors, outputs, next_q, next_actions = self._learn(batch)
         optimizer.zero_grad()
         self.manual_backward(loss)
         limit = self.config.optimizer.max_grad_norm
         norm = None if limit is None else clip_grad_norm_(self.online.parameters(), limit)
         optimizer.step()
-        self.update = Update(loss.detach(), errors, outputs, next_q, next_actions, norm)
-        return self.update.loss
+        return Update(batch, loss.detach(), errors, outputs, next_q, next_actions, norm)
 
     def _objective(self, batch: Batch) -> tuple[Tensor, ...]:
         model, online = self.config.model, self.online
@@ -104,6 +108,9 @@ class DQNModule(lightning.LightningModule):
     def policy(self, observations: np.ndarray) -> np.ndarray:
         """The Q-values that the actor plays by."""
         self.online.resample_noise(self._noise)
+        return self._q_values(observations).cpu().numpy()
+
+    def _q_values(self, observations: np.ndarray) -> Tensor:
         # Only a user's network can have dropout or batch norm, and switching modes takes time.
         switch = isinstance(self.config.model.network, ClassSpec)
         if switch:
@@ -111,7 +118,7 @@ class DQNModule(lightning.LightningModule):
         q: Tensor = self.online(_send(torch.from_numpy(observations), self.device))
         if switch:
             self.online.train()
-        return q.cpu().numpy()
+        return q
 
     def sync_target(self) -> None:
         """Copies the network if the newest steps passed a multiple of the period."""

@@ -49,7 +49,11 @@ class RMSProp(torch.optim.Optimizer):
 
 @torch.no_grad()
 def _foreach_rmsprop(
-    tensors: list[list[Tensor]], lr: float, mean_rate: float, square_rate: float, eps: float
+    tensors: list[list[Tensor]],
+    lr: float | Tensor,
+    mean_rate: float,
+    square_rate: float,
+    eps: float,
 ) -> None:
     weights, grads, means, squares = tensors
     torch._foreach_lerp_(means, grads, mean_rate)
@@ -59,6 +63,9 @@ def _foreach_rmsprop(
     torch._foreach_clamp_min_(roots, 0)  # rounding can leave a variance just below zero
     torch._foreach_add_(roots, eps)
     torch._foreach_sqrt_(roots)
+    if isinstance(lr, Tensor):  # in a CUDA graph; addcdiv takes only numbers
+        torch._foreach_div_(roots, lr)
+        lr = 1.0
     torch._foreach_addcdiv_(weights, grads, roots, -lr)
 
 

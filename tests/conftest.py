@@ -12,6 +12,11 @@ os.environ.update(
 pytest.register_assert_rewrite("helpers")
 
 
+def pytest_configure(config):
+    if config.option.markexpr != "cuda":  # the others expect the CPU's exact numbers
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,6 @@ from torch.nn.utils import get_total_norm
 
 from dqn_pl import losses
 from dqn_pl.actor import FinishedGame
-from dqn_pl.batch import Batch
 from dqn_pl.callbacks.base import Periodic, record
 from dqn_pl.clock import crossed
 from dqn_pl.module import DQNModule
@@ -19,8 +18,8 @@ _FINITE_CHECK_STEPS = 1000
 _MEASURE_EVERY = 10  # updates: measuring each one would cost a twentieth of the run
 
 
-def _measure(module: DQNModule, batch: Batch) -> torch.Tensor:
-    update = module.update
+def _measure(module: DQNModule) -> torch.Tensor:
+    update, batch = module.update, module.update.batch
     summed = module.config.model.loss_reduction == "sum"
     loss = update.loss / len(batch.actions) if summed else update.loss
     q = module.online.values(update.outputs)
@@ -41,11 +40,9 @@ class TrainingMetrics(Periodic):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._sums = self._sums.to(pl_module.device)
 
-    def on_train_batch_end(
-        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, *_: Any) -> None:
         if self._updates % _MEASURE_EVERY == 0:
-            self._sums += _measure(pl_module, batch)
+            self._sums += _measure(pl_module)
         self._updates += 1
 
     def on_agent_step(self, module: DQNModule, games: list[FinishedGame]) -> None:

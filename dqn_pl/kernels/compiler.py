@@ -23,9 +23,14 @@ def addresses(*tensors: torch.Tensor) -> list[ctypes.c_void_p]:
     return [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors]
 
 
+def switched_off() -> bool:
+    """`DQN_PL_KERNELS=0` leaves all the work to plain torch: no C kernels and no CUDA graphs."""
+    return os.environ.get("DQN_PL_KERNELS") == "0"
+
+
 def load(name: str, **constants: int) -> ctypes.CDLL | None:
-    """The kernel `name`.c, or None if `DQN_PL_KERNELS=0` or no compiler here can build it."""
-    if os.environ.get("DQN_PL_KERNELS") == "0":
+    """The kernel `name`.c, or None if they are switched off or no compiler here can build it."""
+    if switched_off():
         return None
     return _build(os.environ.get("CC", "cc"), name, tuple(constants.items()))
 

@@ -6,6 +6,7 @@ from dqn_pl import terminal, tracking
 from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.training.trainer import uses_cuda_graphs
 
 
 def opening(
@@ -21,6 +22,8 @@ def opening(
     if device == "cpu":
         device = f"{machine['cpu']}, {terminal.plural(threads, 'thread')}"
         device += "" if machine["kernels"] else ", no C kernels"
+    elif device != "mps" and not uses_cuda_graphs(config):
+        device += ", no CUDA graphs"
     precision = "float32" if platform["precision"] == "32-true" else "bfloat16"
     if machine["kernels"] and precision == "bfloat16":
         precision += " outside the C kernels"

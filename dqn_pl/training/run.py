@@ -19,6 +19,7 @@ from dqn_pl.config.keys import validate
 from dqn_pl.config.loading import Source
 from dqn_pl.data import DQNData
 from dqn_pl.errors import DivergedError, InputError, RunError, Stopped, StopRequestedError
+from dqn_pl.graphs import GraphedModule
 from dqn_pl.module import DQNModule
 from dqn_pl.runs import storage
 from dqn_pl.runs.checkpoint import HEADER, load_run
@@ -29,7 +30,7 @@ from dqn_pl.training import messages, platform
 from dqn_pl.training.checkpoint_io import RunCheckpointIO
 from dqn_pl.training.loggers import RunLogger
 from dqn_pl.training.summary import summarize
-from dqn_pl.training.trainer import build_trainer, quiet_libraries
+from dqn_pl.training.trainer import build_trainer, quiet_libraries, uses_cuda_graphs
 
 
 def fit(*sources: Source) -> Path:
@@ -84,7 +85,7 @@ class _Training:
         self._config, self._run, self._stop = config, run, stop
         tracking.choose_mode(config.wandb)
         torch.default_generator.manual_seed(seeds.derive(config.seed, "torch"))
-        self._module = DQNModule(config)
+        self._module = (GraphedModule if uses_cuda_graphs(config) else DQNModule)(config)
         self._module.configure_optimizers()
         if config.log.video_every_steps:
             envs.check_draws(config.env)

@@ -16,10 +16,12 @@ from lightning.pytorch.plugins.environments import LightningEnvironment  # type:
 from lightning.pytorch.plugins.io import CheckpointIO, TorchCheckpointIO
 
 from dqn_pl import hardware
+from dqn_pl.callbacks.base import StepCallback
 from dqn_pl.config import Config
 from dqn_pl.config.values import ClassSpec
 from dqn_pl.errors import InputError, suggestion
-from dqn_pl.imports import instantiate
+from dqn_pl.imports import import_class, instantiate
+from dqn_pl.kernels import compiler
 from dqn_pl.terminal import errors_only
 
 
@@ -54,6 +56,20 @@ def choose_precision(config: Config, device: torch.device) -> str:
     if config.trainer.precision != "auto":
         return config.trainer.precision
     return "bf16-mixed" if hardware.native_bfloat16(device) else "32-true"
+
+
+def uses_cuda_graphs(config: Config) -> bool:
+    """Not with a user's code in or around the update: a graph would skip it without a word."""
+    if choose_device(config).type != "cuda" or compiler.switched_off():
+        return False
+    model = config.model
+    callbacks = [import_class(spec.class_path) for spec in config.trainer.callbacks]
+    return (
+        not any(isinstance(part, ClassSpec) for part in (model.network, model.loss))
+        and config.optimizer.name in ("rmsprop", "adam")
+        and all(isinstance(c, type) and issubclass(c, StepCallback) for c in callbacks)
+        and not (config.trainer.model_extra or {}).keys() & {"detect_anomaly", "profiler"}
+    )
 
 
 def _users(key: str, specs: list[ClassSpec], kind: type) -> list[Any]:
