@@ -46,7 +46,7 @@ bench-report: .venv/all
 	$(BIN)/python -m benchmarks.large_report
 
 results: .venv/core  ## Redraw the docs' figures from the kept records
-	$(BIN)/python results/redraw.py
+	$(BIN)/python -m results.redraw
 
 lock: .venv/all  ## Pin what .venv holds
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock

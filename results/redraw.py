@@ -1,81 +1,104 @@
 """Redraws the tables and figures of docs/results.md from the kept records.
 
-It fills what lies between `<!-- NAME: RECORDS -->` and `<!-- end -->`, where RECORDS is a pattern
-of folders in results/records.
+It fills what lies between `<!-- NAME: RECORDS VIEW... -->` and `<!-- end -->`. RECORDS is a pattern
+in results/records, each VIEW is one of `VIEWS`, and NAME begins the names of the figures.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib
 
-from dqn_pl import terminal
-from dqn_pl.estimates import mean_interval
+from dqn_pl import read_metrics, terminal
 from dqn_pl.report import answer, charts
-from dqn_pl.report.blocks import Table, Value
+from dqn_pl.report.blocks import Chart, Table, Value
 from dqn_pl.report.collect import collect
 from dqn_pl.report.comparison import Comparison, compare
+from dqn_pl.runs.study import describe
+from results import references
 
-RESULTS = Path(__file__).parent
-DOCS = RESULTS.parent / "docs"
-
-
-def markdown(block: str | Table) -> str:
-    if isinstance(block, str):
-        return block
-    lines = [block.columns, ["---"] * len(block.columns)]
-    for row in block.rows:
-        lines.append(
-            ["<br>".join([f"**{c.text}**", *c.notes]) if isinstance(c, Value) else c for c in row]
-        )
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join(filter(None, [f"{block.title}:", table, block.note]))
+RECORDS = Path(__file__).with_name("records")
+PAGE = RECORDS.parent.parent / "docs" / "results.md"
 
 
-def every_seed(comparison: Comparison) -> Table:
-    cells = [cell for cell in comparison.cells if cell.scores]
+def comparison(folders: list[Path]) -> Comparison:
+    (only,) = compare(collect(folders))
+    return only
+
+
+def every_seed(folders: list[Path]) -> Iterator[Table]:
+    cells = [cell for cell in comparison(folders).cells if cell.scores]
     seeds = sorted({seed for cell in cells for seed in cell.scores})
+    several_games = len({cell.game for cell in cells}) > 1
     rows = [
         [
-            ", ".join([answer.short_label(cell), *(f"{k}={v}" for k, v in cell.tuned.items())]),
+            cell.game
+            if several_games
+            else ", ".join(filter(None, [answer.short_label(cell), describe(cell.tuned)])),
             *(terminal.number(cell.scores[s]) if s in cell.scores else "not run" for s in seeds),
         ]
         for cell in cells
     ]
-    return Table("Each seed's final score", ["", *(f"seed {seed}" for seed in seeds)], rows)
+    yield Table("Each seed's final score", ["", *(f"seed {seed}" for seed in seeds)], rows)
 
 
-def runs(name: str, pattern: str) -> Iterator[str | Table]:
-    (comparison,) = compare(collect(sorted((RESULTS / "records").glob(pattern))))
-    if len(comparison.cells) > 1:
-        yield from answer.answer(comparison)
-    yield every_seed(comparison)
-    for chart in charts.learning_curves(comparison, suffix=""):
-        if chart.name == "scores" or len(comparison.cells) > 1:
-            path = f"figures/{name}-{chart.name}.png"
-            chart.figure.savefig(DOCS / path, dpi=100)
-            yield f"![{chart.caption}]({path})"
+def evaluations(folders: list[Path]) -> Iterator[Table]:
+    (run,) = folders
+    rows = [row for row in read_metrics(run) if "eval/score_mean" in row]
+    yield Table(
+        "Evaluations during training",
+        ["Steps", *(f"{row['agent_steps']:,}" for row in rows)],
+        [
+            ["Score", *(terminal.number(row["eval/score_mean"]) for row in rows)],
+            ["Held-out max Q", *(f"{row['eval/held_out_max_q']:.2f}" for row in rows)],
+        ],
+    )
 
 
-def random_play(pattern: str) -> Iterator[Table]:
-    played = [json.loads(file.read_text()) for file in sorted((RESULTS / "records").glob(pattern))]
-    rows = [
-        [one["game"], mean_interval(one["scores"]).text(), f"{one['published']['random']:g}"]
-        for one in played
-    ]
-    yield Table("Mean score, with its 95% interval", ["Game", "Ours", "Mnih et al. 2013"], rows)
+VIEWS = {
+    "answer": lambda folders: answer.answer(comparison(folders)),
+    "seeds": every_seed,
+    "evaluations": evaluations,
+    "scores": lambda folders: [*charts.learning_curves(comparison(folders), "")][:1],
+    "learning": lambda folders: [*charts.learning_curves(comparison(folders), "")][1:],
+    "dopamine": references.dopamine,
+    "2013": references.table_of_2013,
+}
 
 
-def fill(marker: re.Match[str]) -> str:
-    name, pattern = marker.groups()
-    blocks = random_play(pattern) if name == "random" else runs(name, pattern)
-    return "\n\n".join([f"<!-- {name}: {pattern} -->", *map(markdown, blocks), "<!-- end -->"])
+def markdown(table: Table) -> str:
+    lines = [table.columns, ["---"] * len(table.columns)]
+    for row in table.rows:
+        lines.append(
+            ["<br>".join([f"**{c.text}**", *c.notes]) if isinstance(c, Value) else c for c in row]
+        )
+    text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n\n".join(filter(None, [f"{table.title}:", text, table.note]))
+
+
+def redraw(text: str) -> tuple[str, dict[str, Chart]]:
+    """The page filled anew, and its figures by their paths from the page."""
+    figures = {}
+
+    def fill(marker: re.Match[str]) -> str:
+        opening, name, pattern, views = marker.groups()
+        parts = [opening]
+        for view in views.split():
+            for block in VIEWS[view](sorted(RECORDS.glob(pattern))):
+                if isinstance(block, Chart):
+                    figures[path := f"figures/{name}-{block.name}.png"] = block
+                    parts.append(f"![{block.caption}]({path})")
+                else:
+                    parts.append(markdown(block) if isinstance(block, Table) else block)
+        return "\n\n".join([*parts, "<!-- end -->"])
+
+    return re.sub(r"(?s)(<!-- (\w+): (\S+) ([\w ]+) -->).*?<!-- end -->", fill, text), figures
 
 
 if __name__ == "__main__":
-    page = DOCS / "results.md"
     with matplotlib.rc_context(charts.STYLE):
-        text = re.sub(r"(?s)<!-- (\w+): (\S+) -->.*?<!-- end -->", fill, page.read_text("utf-8"))
-    page.write_text(text, "utf-8")
+        page, figures = redraw(PAGE.read_text("utf-8"))
+        for path, chart in figures.items():
+            chart.figure.savefig(PAGE.parent / path, dpi=100)
+    PAGE.write_text(page, "utf-8")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dqn_pl import load_config
-from dqn_pl.optim import build_optimizer
+from dqn_pl.optim import RMSProp, build_optimizer
 
 pytestmark = pytest.mark.parametrize("kernels", ["1", "0"])
 GRADIENTS = np.random.default_rng(0).normal(size=(3, 41)) * np.logspace(-4, 1, 41)
@@ -42,3 +42,12 @@ def test_adam_is_torchs(monkeypatch, kernels):
     np.testing.assert_allclose(
         ours, stepped(lambda w: torch.optim.Adam(w, 6.25e-5, eps=1.5e-4)), 2e-5
     )
+
+
+def test_rmsprop_takes_its_rate_as_a_tensor_as_in_a_cuda_graph(monkeypatch, kernels):
+    monkeypatch.setenv("DQN_PL_KERNELS", kernels)
+    ours, plain = (
+        stepped(lambda w, lr=lr: RMSProp(w, lr, 0.95, 0.01, centered=True))
+        for lr in (torch.tensor(0.1), 0.1)
+    )
+    np.testing.assert_allclose(ours, plain, rtol=2e-5)

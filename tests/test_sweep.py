@@ -205,6 +205,14 @@ def test_tuning_averages_seeds_prunes_and_confirms_its_winner(cli, in_process_tr
     assert cli(*SWEEP)[0] == 0 and len(optuna_trials()) == 7 and results("study") == rows
 
 
+def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, in_process_trials):
+    search = {"optimizer.lr": [1e-4, 1e-3]}
+    sweep_file(overrides=callback("DivergeOnSeed", seed=2), search=search, trials=1, fresh_seeds=2)
+    assert cli(*SWEEP)[0] == 0
+    for name in "best.yaml", "report.html":
+        assert "1 of those runs diverged" in Path("study", name).read_text()
+
+
 @pytest.mark.parametrize(
     ("keys", "named"),
     [

@@ -12,6 +12,7 @@ from dqn_pl import DQNModule, fit, read_metrics, seeds
 from dqn_pl.batch import Batch
 from dqn_pl.clock import Clock
 from dqn_pl.envs import make_env
+from dqn_pl.training.trainer import uses_cuda_graphs
 
 PLAIN = {
     "total_steps": 120,
@@ -197,3 +198,20 @@ def test_bfloat16_trains_near_float32_and_auto_looks_first(monkeypatch):
         assert "precision: auto" in (run / "config.yaml").read_text()
         runs[summary(run)["precision"]] = read_metrics(run)[-1]["train/q_mean"]
     assert runs["bf16-mixed"] != runs["32-true"] == pytest.approx(runs["bf16-mixed"], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("keys", "graphed"),
+    [
+        (RAINBOW, True),
+        ({"model.network": {"class_path": "toys.Torso"}}, False),
+        ({"model.loss": {"class_path": "toys.Loss"}}, False),
+        ({"optimizer.name": "torch.optim.SGD"}, False),
+        ({"trainer.callbacks": ["toys.EndAt"]}, False),
+        ({"trainer.detect_anomaly": True}, False),
+    ],
+)
+def test_cuda_graphs_never_skip_a_users_code(monkeypatch, keys, graphed):
+    assert not uses_cuda_graphs(cartpole(keys))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert uses_cuda_graphs(cartpole(keys)) == graphed

@@ -98,6 +98,15 @@ class CrashAt(StepCallback):
             raise ZeroDivisionError
 
 
+class DivergeOnSeed(StepCallback):
+    def __init__(self, seed):
+        self.seed = seed
+
+    def on_agent_step(self, module, games):
+        if module.config.seed == self.seed and module.clock.steps == 100:
+            next(module.online.parameters()).data.fill_(torch.nan)
+
+
 class EndAt(lightning.Callback):
     def __init__(self, update):
         self.update = update

@@ -1,6 +1,6 @@
 """Dotted keys: nesting, flattening, merging and describing them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -13,11 +13,14 @@ from dqn_pl.errors import InputError, suggestion
 SectionT = TypeVar("SectionT", bound=Section)
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(
+    tree: Mapping[str, Any], prefix: str = "", leaf_keys: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Turns nested keys into dotted ones. A mapping that has one of `leaf_keys` stays whole."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        if isinstance(value, Mapping) and value:
-            flat |= flatten(value, f"{prefix}{key}.")
+        if isinstance(value, Mapping) and value and value.keys().isdisjoint(leaf_keys):
+            flat |= flatten(value, f"{prefix}{key}.", leaf_keys)
         else:
             flat[f"{prefix}{key}"] = value
     return flat

@@ -84,6 +84,12 @@ def _cell(study: Study, entries: list[Entry], prefixed: bool) -> Cell:
     return Cell(study, first.game, prefix + first.variant, prefix + label, params, tuned, entries)
 
 
+def _by_protocol(
+    entries: list[Entry], usual: Protocol | None
+) -> dict[Protocol | None, list[Entry]]:
+    return grouped(entries, lambda entry: entry.protocol or usual)
+
+
 def compare(studies: list[Study]) -> list[Comparison]:
     by_protocol: dict[Protocol, list[Cell]] = defaultdict(list)
     for study in studies:
@@ -91,10 +97,8 @@ def compare(studies: list[Study]) -> list[Comparison]:
         known = [entry for entry in study.entries if entry.protocol]
         for entries in grouped(study.entries, lambda entry: (entry.variant, entry.game)).values():
             usual = next((e.protocol for e in (*entries, *known) if e.protocol), None)
-            protocols = [entry.protocol or usual for entry in entries]
-            for protocol in dict.fromkeys(filter(None, protocols)):
-                alike = [e for e, own in zip(entries, protocols, strict=True) if own == protocol]
-                if alike[0].game:
+            for protocol, alike in _by_protocol(entries, usual).items():
+                if protocol and alike[0].game:
                     by_protocol[protocol].append(_cell(study, alike, prefixed=len(studies) > 1))
     return [Comparison(protocol, cells) for protocol, cells in by_protocol.items()]
 

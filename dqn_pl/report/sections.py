@@ -63,7 +63,7 @@ def _tuning(name: str, record: TuningRecord) -> Section:
             f"Candidate {chosen.number} ({describe(values)}) scored"
             f" {terminal.number(chosen.score)} in the search, which flatters it, and"
             f" {mean_interval(fresh).text()} on {terminal.plural(len(fresh), 'fresh seed')}."
-            " Its config is best.yaml."
+            f"{record.warning} Its config is best.yaml."
         )
     if any(candidate.score is not None for candidate in record.history):
         section.blocks.append(charts.tuning_chart(record, name))

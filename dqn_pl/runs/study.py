@@ -1,5 +1,6 @@
 """A sweep's folder, and sweep.json: what was planned, and what became of each trial."""
 
+import json
 import secrets
 from collections.abc import Container, Mapping
 from pathlib import Path
@@ -23,6 +24,11 @@ def describe(params: Mapping[str, Any], without: Container[str] = ()) -> str:
     """A cell's label, such as `replay.enabled=true, optimizer.lr=0.001`."""
     shown = {key: show(value) for key, value in params.items() if key not in without}
     return ", ".join(text if key == SETTING else f"{key}={text}" for key, text in shown.items())
+
+
+def cell_key(params: Mapping[str, Any]) -> str:
+    """The same for equal params, in whatever order their keys come."""
+    return json.dumps(params, sort_keys=True)
 
 
 class Trial(BaseModel):
@@ -51,6 +57,11 @@ class TuningRecord(BaseModel):
     importance: dict[str, float] = {}
     winner: int | None = None  # named once it has run on fresh seeds
     fresh_scores: list[float] = []
+    fresh_diverged: int = 0
+
+    @property
+    def warning(self) -> str:
+        return f" {self.fresh_diverged} of those runs diverged." if self.fresh_diverged else ""
 
 
 class Manifest(BaseModel):

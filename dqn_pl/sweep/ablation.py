@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
 from dqn_pl.config import identity
-from dqn_pl.runs.study import describe
+from dqn_pl.runs.study import cell_key, describe
 from dqn_pl.sweep import journal
 from dqn_pl.sweep.plan import Job, Plan
 
@@ -40,9 +40,9 @@ class Ablation(Plan):
             for seed in self.sweep.file.seeds  # round by round, so that half a study is balanced
             for params, cell in cells
         ]
+        budgets = {cell_key(params): cell.total_steps for params, cell in cells}
         for name, trial in earlier.items():
-            budgets = (cell.total_steps for params, cell in cells if params == trial.params)
-            trial.total_steps = next(budgets, trial.total_steps)
+            trial.total_steps = budgets.get(cell_key(trial.params), trial.total_steps)
             self.manifest.trials.setdefault(name, trial)
         self._records = {
             (record.user_attrs["trial"], record.user_attrs["total_steps"]): record

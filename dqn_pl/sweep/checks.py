@@ -10,7 +10,7 @@ from dqn_pl.errors import InputError
 from dqn_pl.module import choose_loss
 from dqn_pl.networks import QNetwork
 from dqn_pl.optim import build_optimizer
-from dqn_pl.runs.study import Manifest, StudyFolder, describe
+from dqn_pl.runs.study import Manifest, StudyFolder, cell_key, describe
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.training.trainer import check_trainer
 
@@ -26,6 +26,7 @@ class Needs(NamedTuple):
 def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
     """Builds each cell's parts, and estimates what a trial takes."""
     spec_of, bytes_of = functools.cache(envs.describe), functools.cache(resources.transition_bytes)
+    check_draws = functools.cache(envs.check_draws)
     for config in {repr(config.trainer): config for _, config in sweep.cells}.values():
         check_trainer(config, with_device=runs_here)
     needs = []
@@ -35,7 +36,7 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
             build_optimizer(config.optimizer, network.parameters())
             choose_loss(config, network)
             if config.log.video_every_steps:
-                envs.check_draws(config.env)
+                check_draws(config.env)
         except InputError as error:
             raise InputError(
                 f"With {describe(params)}: {error}" if params else str(error)
@@ -70,10 +71,11 @@ def check_continues(sweep: Sweep, saved: Manifest, folder: StudyFolder) -> None:
         changes.insert(0, f"it varied {saved.varied}, now {sweep.file.varied}")
     changes += identity.differences(saved.search, search_space(sweep))
     # A setting, or a game's exception, can change one cell and leave the anchor as it was.
+    runs = ((trial.params, folder.run(trial)) for trial in saved.trials.values())
+    begun = {cell_key(params): run for params, run in runs if run.config.exists()}
     for params, cell in [] if changes or sweep.file.search else sweep.cells:
-        runs = (folder.run(trial) for trial in saved.trials.values() if trial.params == params)
-        if begun := next((run for run in runs if run.config.exists()), None):
-            own = _changes(begun.read_config(), cell, can_extend=True)
+        if run := begun.get(cell_key(params)):
+            own = _changes(run.read_config(), cell, can_extend=True)
             changes += [f"with {describe(params)}, {change}" for change in own]
     if changes:
         raise InputError(

@@ -88,7 +88,7 @@ class Sweep:
         if isinstance(tree.get("grid"), dict):
             tree["grid"] = flatten(tree["grid"])
         if isinstance(tree.get("search"), dict):
-            tree["search"] = _dotted_spaces(tree["search"])
+            tree["search"] = flatten(tree["search"], leaf_keys=Range.model_fields)
         if isinstance(tree.get("exclude"), list):
             tree["exclude"] = [flatten(e) if isinstance(e, dict) else e for e in tree["exclude"]]
         self.file = validate(SweepFile, tree)
@@ -144,17 +144,6 @@ class Sweep:
         for key, values in ends.items():
             for value in values:
                 yield first | {key: value}
-
-
-def _dotted_spaces(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Flattens the keys of `search`, and leaves each range whole."""
-    spaces: dict[str, Any] = {}
-    for key, value in tree.items():
-        if isinstance(value, dict) and value and not value.keys() & Range.model_fields:
-            spaces |= _dotted_spaces(value, f"{prefix}{key}.")
-        else:
-            spaces[f"{prefix}{key}"] = value
-    return spaces
 
 
 def _matches(rule: Mapping[str, Any], cell: Mapping[str, Any]) -> bool:

@@ -179,10 +179,12 @@ class Tuning(Plan):
             return
         self._record.winner = number
         self._record.fresh_scores = scores = [o["final_score"] for o in outcomes if o]
+        self._record.fresh_diverged = sum(job.run.diverged.exists() for job in self._fresh)
         config = self.sweep.config(self._params(number)).model_dump(mode="json")
         listed = ", ".join(map(terminal.number, scores))
-        heading = f"# Candidate {number}. Final scores on fresh seeds: {listed}\n"
-        storage.write_text(self.folder.winner, heading + dump_yaml(config))
+        heading = f"# Candidate {number}. Final scores on fresh seeds: {listed}."
+        text = f"{heading}{self._record.warning}\n{dump_yaml(config)}"
+        storage.write_text(self.folder.winner, text)
 
     def progress(self) -> tuple[int, int]:
         seeds, history = len(self._file.seeds), self._record.history

@@ -1,0 +1,1 @@
+"""Keeps the records of real runs, and draws docs/results.md from them."""

@@ -1,0 +1,85 @@
+"""Our records beside other people's figures."""
+
+import json
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from dqn_pl import read_metrics, scores, terminal
+from dqn_pl.estimates import mean_interval
+from dqn_pl.report.blocks import Chart, Table
+from dqn_pl.runs.folder import RunFolder
+
+ITERATION_STEPS = 250_000
+# Dopamine's published baselines (github.com/google/dopamine), its RMSProp DQN on Breakout: the
+# mean, lowest and highest of five seeds, each over the iteration that ends at that step.
+DOPAMINE = {
+    500_000: (3.06, 2.83, 3.27),
+    1_000_000: (6.69, 5.88, 7.51),
+    1_500_000: (12.08, 8.91, 13.68),
+    2_000_000: (16.33, 14.12, 18.98),
+}
+
+
+def iteration_means(run: Path) -> dict[int, float]:
+    """The mean score of the training games that ended in each iteration, by its last step."""
+    games: dict[int, list[float]] = {}
+    for row in read_metrics(run):
+        if "train/score" in row:
+            end = -(-row["agent_steps"] // ITERATION_STEPS) * ITERATION_STEPS
+            games.setdefault(end, []).append(row["train/score"])
+    return {end: statistics.fmean(played) for end, played in games.items()}
+
+
+def dopamine(runs: list[Path]) -> Iterator[Table | Chart]:
+    ours = {f"Ours, seed {RunFolder(run).read_config().seed}": iteration_means(run) for run in runs}
+    number = terminal.number
+    rows = [[name, *(number(means.get(end)) for end in DOPAMINE)] for name, means in ours.items()]
+    theirs = [
+        f"{number(m)} ({number(low)} to {number(high)})" for m, low, high in DOPAMINE.values()
+    ]
+    yield Table(
+        f"Mean training score over the {ITERATION_STEPS:,} steps up to",
+        ["", *(f"{end:,}" for end in DOPAMINE)],
+        [*rows, ["Dopamine, five seeds", *theirs]],
+    )
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    axes = figure.add_subplot(title="breakout", xlabel="Agent steps", ylabel="Training score")
+    for name, means in ours.items():
+        axes.plot(list(means), list(means.values()), "o-", markersize=4, label=name)
+    axes.errorbar(
+        list(DOPAMINE),
+        [mean for mean, _, _ in DOPAMINE.values()],
+        list(zip(*((m - low, high - m) for m, low, high in DOPAMINE.values()), strict=True)),
+        fmt="s",
+        color="0.3",
+        capsize=4,
+        label="Dopamine: mean, lowest and highest of five seeds",
+    )
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set(xlim=(0, None), ylim=(0, None))
+    axes.legend(loc="upper left")
+    yield Chart("dopamine", "Our training scores beside Dopamine's.", figure)
+
+
+def table_of_2013(files: list[Path]) -> Iterator[Table]:
+    """Each file is the output of `evaluate --json`, for an agent or for random play."""
+    played = [json.loads(file.read_text()) for file in files]
+    trained = played[0]["agent_steps"] > 0
+    theirs = {"random": "Random"} | (
+        {"sarsa": "Sarsa", "dqn": "DQN", "human": "Human"} if trained else {}
+    )
+    paper = scores.table("dqn2013_table1")
+    rows = [
+        [
+            one["game"],
+            mean_interval(one["scores"]).text(),
+            *(f"{float(paper[one['game']][column]):,g}" for column in theirs),
+        ]
+        for one in played
+    ]
+    title = "Our mean score with its 95% interval over games, and Table 1 of Mnih et al. 2013"
+    yield Table(title, ["Game", "Ours", *theirs.values()], rows)
