@@ -38,7 +38,7 @@ static const Layer LAYERS[] = {
 typedef struct { uint8_t pixels[PIXELS]; float z[UNITS], a[UNITS]; } Base;
 /* A sample's z holds only at touched positions; elsewhere it is the base's. `runs` lists the runs
  * of four pixels that differ: the four feed the same outputs. */
-typedef struct { float z[UNITS]; int count, runs[PIXELS / 4]; char touched[532]; } Sample;
+typedef struct { _Alignas(64) float z[UNITS]; int count, runs[PIXELS / 4]; char touched[532]; } Sample;
 /* One thread's sums: the gradients of the weights and of the base's z. */
 typedef struct { float weights[WEIGHTS], z[UNITS]; } Sums;
 typedef struct { Base blank, reference; Sample whole, samples[]; } Workspace;
