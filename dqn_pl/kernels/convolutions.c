@@ -7,15 +7,12 @@
  * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: multiples of 16; C3 may be 0).
  * Activations are [y][x][channel], and weights [ky][kx][input][output].
  */
-#include <stdint.h>
-#include <string.h>
-
 #include "common.h"
 
 #define SIDE 84
 #define PIXELS (STACK * SIDE * SIDE)
 #define DEPTH (C3 ? 3 : 2)
-#define WIDEST MAX(C2, C3)
+#define WIDEST_INPUT MAX(400 * C1, 81 * C2)
 #define UNITS (400 * C1 + 81 * C2 + 49 * C3)
 #define WEIGHTS (64 * STACK * C1 + 16 * C1 * C2 + 9 * C2 * C3)
 
@@ -41,7 +38,7 @@ typedef struct { uint8_t pixels[PIXELS]; float z[UNITS], a[UNITS]; } Base;
 typedef struct { _Alignas(64) float z[UNITS]; int count, runs[PIXELS / 4]; char touched[532]; } Sample;
 /* One thread's sums: the gradients of the weights and of the base's z. */
 typedef struct { float weights[WEIGHTS], z[UNITS]; } Sums;
-typedef struct { Base blank, reference; Sample whole, samples[]; } Workspace;
+typedef struct { Base blank, reference; float transposed[WEIGHTS]; Sample whole, samples[]; } Workspace;
 typedef struct { const float *weight, *bias; } Parameters;
 
 INLINE float relu(float z) { return z < 0 ? 0 : z; } /* NaN passes, as in torch */
@@ -92,65 +89,83 @@ INLINE void first_backward(const Sample *s, const Base *base, const uint8_t *pix
     }
 }
 
-/* The channels of a position that are active in the sample or the base, and their differences. */
-INLINE int live_channels(const float *z, const float *base_a, int channels, int *live, float *by) {
-    int count = 0;
-    EACH(c, channels) by[c] = relu(z[c]) - base_a[c];
-    EACH(c, channels) live[count] = c, count += !(z[c] <= 0) | (base_a[c] > 0);
-    return count;
-}
+/* How a sample's input to a layer differs from the base's, and which outputs each tap takes that to.
+ * The layers work tap by tap, because one tap's weights fit in the fastest cache. */
+typedef struct {
+    _Alignas(64) float by[WIDEST_INPUT];
+    uint64_t channels[400];
+    int positions[400], count, links[16];
+    struct { short from, to; } link[16][81];
+} Changes;
 
-INLINE void layer_forward(Sample *s, const Base *base, Layer in, Layer out, const vec *w) {
-    const int vectors = out.channels / LANES;
-    EACH(at, in.side * in.side) {
-        if (!s->touched[in.position + at]) continue;
-        int live[WIDEST];
-        float by[WIDEST];
-        int count = live_channels(s->z + UNIT(in, at), base->a + UNIT(in, at), in.channels, live, by);
+INLINE void find_changes(Changes *restrict found, const Sample *s, const Base *base, Layer in, Layer out) {
+    found->count = 0;
+    EACH(tap, out.kernel * out.kernel) found->links[tap] = 0;
+    EACH(at, in.side * in.side) found->positions[found->count] = at, found->count += s->touched[in.position + at];
+    EACH(n, found->count) {
+        const int at = found->positions[n];
+        float *by = found->by + n * in.channels;
+#pragma omp simd
+        EACH(c, in.channels) by[c] = relu(s->z[UNIT(in, at) + c]) - base->a[UNIT(in, at) + c];
+        found->channels[n] = nonzero(by, in.channels);
         OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
-            const vec *from = touch(s, base, out, y * out.side + x);
-            const vec *tap = w + (ky * out.kernel + kx) * in.channels * vectors;
-            vec z[WIDEST / LANES];
-            EACH(v, vectors) z[v] = from[v];
-            EACH(i, count) EACH(v, vectors) z[v] += by[live[i]] * tap[live[i] * vectors + v];
-            EACH(v, vectors) ((vec *)(s->z + UNIT(out, y * out.side + x)))[v] = z[v];
+            const int tap = ky * out.kernel + kx, i = found->links[tap]++;
+            found->link[tap][i].from = n, found->link[tap][i].to = y * out.side + x;
         }
     }
 }
 
+INLINE void layer_forward(Sample *s, const Base *base, Layer in, Layer out, const vec *w) {
+    const int width = out.channels / LANES;
+    Changes changes;
+    find_changes(&changes, s, base, in, out);
+    EACH(tap, out.kernel * out.kernel) EACH(i, changes.links[tap]) {
+        const int n = changes.link[tap][i].from, to = changes.link[tap][i].to;
+        combine((vec *)(s->z + UNIT(out, to)), 1, touch(s, base, out, to), width, changes.channels[n],
+                changes.by + n * in.channels, 1, w + tap * in.channels * width, width);
+    }
+}
+
 /* Going back, each layer's z is replaced by its gradient. `later` is gradient found earlier. */
-INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, const vec *w, Sums *sums,
-                           const float *later) {
-    const int vectors = out.channels / LANES;
-    EACH(at, in.side * in.side) {
-        if (!s->touched[in.position + at]) continue;
-        const int unit = UNIT(in, at);
-        int live[WIDEST];
-        float by[WIDEST], da[WIDEST];
-        vec dots[WIDEST];
-        int count = live_channels(s->z + unit, base->a + unit, in.channels, live, by);
-        EACH(i, count) dots[i] = (vec){0};
-        OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
-            const int tap = (ky * out.kernel + kx) * in.channels * vectors;
-            vec dz[WIDEST / LANES], *dw = (vec *)(sums->weights + out.weight);
-            EACH(v, vectors) dz[v] = ((const vec *)(s->z + UNIT(out, y * out.side + x)))[v];
-            EACH(i, count) {
-                const int row = tap + live[i] * vectors;
-                const float change = by[live[i]];
-                vec dot = dots[i];
-                EACH(v, vectors) dot += w[row + v] * dz[v];
-                dots[i] = dot;
-                EACH(v, vectors) dw[row + v] += change * dz[v];
+INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, const float *transposed,
+                           Sums *sums, const float *later) {
+    const int width = out.channels / LANES, in_width = in.channels / LANES;
+    Changes changes;
+    find_changes(&changes, s, base, in, out);
+    _Alignas(64) float das[WIDEST_INPUT];
+    memset(das, 0, changes.count * in.channels * sizeof(float));
+    EACH(tap, out.kernel * out.kernel) {
+        const int weight = out.weight + tap * in.channels * out.channels;
+        EACH(i, changes.links[tap]) {
+            const float *dz = s->z + UNIT(out, changes.link[tap][i].to);
+            vec *da = (vec *)das + changes.link[tap][i].from * in_width;
+            combine(da, 1, da, in_width, nonzero(dz, out.channels), dz, 1, (const vec *)(transposed + weight), in_width);
+        }
+        EACH(i, changes.links[tap]) {
+            const int n = changes.link[tap][i].from;
+            vec dz[LANES], *dw = (vec *)(sums->weights + weight);
+            UNROLLED(v, width) dz[v] = ((const vec *)(s->z + UNIT(out, changes.link[tap][i].to)))[v];
+            EACH_BIT(c, changes.channels[n]) {
+                const float by = changes.by[n * in.channels + c];
+                UNROLLED(v, width) dw[c * width + v] += by * dz[v];
             }
         }
-        EACH(c, in.channels) da[c] = 0;
-        EACH(i, count) da[live[i]] = total(dots[i]);
+    }
+    EACH(n, changes.count) {
+        const int unit = UNIT(in, changes.positions[n]);
+        const float *da = das + n * in.channels;
+#pragma omp simd
         EACH(c, in.channels) {
             float dz = (s->z[unit + c] > 0 ? da[c] : 0) + (later ? later[unit + c] : 0);
             sums->z[unit + c] += dz - (base->a[unit + c] > 0 ? da[c] : 0);
             s->z[unit + c] = dz;
         }
     }
+}
+
+INLINE void transpose(float *restrict into, const float *w, Layer in, Layer out) {
+    EACH(tap, out.kernel * out.kernel) EACH(o, out.channels) EACH(c, in.channels)
+        into[out.weight + (tap * out.channels + o) * in.channels + c] = w[(tap * in.channels + c) * out.channels + o];
 }
 
 static void sample_forward(Sample *s, const Base *base, const uint8_t *pixels, const Parameters *p,
@@ -160,10 +175,10 @@ static void sample_forward(Sample *s, const Base *base, const uint8_t *pixels, c
     if (C3) layer_forward(s, base, LAYERS[1], LAYERS[2], (const vec *)p[2].weight);
 }
 
-static void sample_backward(Sample *s, const Base *base, const uint8_t *pixels, const Parameters *p,
+static void sample_backward(Sample *s, const Base *base, const uint8_t *pixels, const float *transposed,
                             float scale, Sums *sums, const float *later) {
-    if (C3) layer_backward(s, base, LAYERS[1], LAYERS[2], (const vec *)p[2].weight, sums, later);
-    layer_backward(s, base, LAYERS[0], LAYERS[1], (const vec *)p[1].weight, sums, later);
+    if (C3) layer_backward(s, base, LAYERS[1], LAYERS[2], transposed, sums, later);
+    layer_backward(s, base, LAYERS[0], LAYERS[1], transposed, sums, later);
     first_backward(s, base, pixels, (vec *)sums->weights, scale);
 }
 
@@ -206,6 +221,8 @@ void forward(Workspace *work, const Parameters *p, const uint8_t *pixels, int ba
  * The weights' gradients are left at the start of `sums`, and the biases' in `biases`. */
 void backward(Workspace *work, const Parameters *p, const uint8_t *pixels, int batch, float scale,
               int threads, const float *out, const float *grad, Sums *sums, float *biases) {
+    transpose(work->transposed, p[1].weight, LAYERS[0], LAYERS[1]);
+    if (C3) transpose(work->transposed, p[2].weight, LAYERS[1], LAYERS[2]);
 #pragma omp parallel for num_threads(threads)
     EACH(t, threads) {
         memset(&sums[t], 0, sizeof(Sums));
@@ -215,7 +232,7 @@ void backward(Workspace *work, const Parameters *p, const uint8_t *pixels, int b
                 float g = grad[(size_t)n * FEATURES + i], dz = out[(size_t)n * FEATURES + i] > 0 ? g : 0;
                 s->z[LAST.unit + i] = dz, sums[t].z[LAST.unit + i] += dz;
             }
-            sample_backward(s, &work->reference, pixels + (size_t)n * PIXELS, p, scale, &sums[t], NULL);
+            sample_backward(s, &work->reference, pixels + (size_t)n * PIXELS, work->transposed, scale, &sums[t], NULL);
         }
     }
     for (int t = 1; t < threads; t++)
@@ -224,7 +241,7 @@ void backward(Workspace *work, const Parameters *p, const uint8_t *pixels, int b
     float *later = work->blank.z; /* otherwise unused: the whole reference counts as touched */
     memcpy(later, sums->z, sizeof sums->z);
     memcpy(work->whole.z + LAST.unit, later + LAST.unit, FEATURES * sizeof(float));
-    sample_backward(&work->whole, &work->blank, work->reference.pixels, p, scale, sums, later);
+    sample_backward(&work->whole, &work->blank, work->reference.pixels, work->transposed, scale, sums, later);
     EACH(l, DEPTH) {
         EACH(c, LAYERS[l].channels) biases[c] = 0;
         EACH(at, LAYERS[l].side * LAYERS[l].side)

@@ -6,58 +6,37 @@
  * Compiled with -DOUTPUTS (a multiple of 32). Weights are [input][output], and the number of
  * inputs is a multiple of BLOCK.
  */
-#include <stdint.h>
-#include <string.h>
-
 #include "common.h"
 
 #define VECTORS (OUTPUTS / LANES)
 #define BLOCK 32 /* features, and samples, that are scanned together */
-/* The vectors of a row that are summed at once, in registers: a CPU has twice LANES of those. */
-#define TILE MIN(VECTORS & -VECTORS, LANES)
-#define UNROLLED(i, n) _Pragma("GCC unroll 64") EACH(i, n)
+#define GROUP 4  /* features whose dot products are in progress together */
+#define TILE MIN(VECTORS & -VECTORS, 8) /* the vectors of a row that are in registers at once */
 #define EACH_TILE(t) for (int t = 0; t < VECTORS; t += TILE)
-#define EACH_BIT(n, mask) \
-    for (uint32_t left = (mask), n; left && (n = __builtin_ctz(left), 1); left &= left - 1)
 
-/* A block's usual values and each sample's differences from them. Bits mark what is not zero. */
-typedef struct {
-    float usual[BLOCK], by[BLOCK][BLOCK];
-    uint32_t usual_features, unusual_features[BLOCK], unusual_samples[BLOCK];
-} Scan;
-
-INLINE uint32_t nonzero(const float *values) {
-    uint32_t bits = 0;
-#pragma omp simd reduction(| : bits)
-    EACH(k, BLOCK) bits |= (uint32_t)(values[k] != 0) << k;
-    return bits;
-}
+/* A block's usual values and each sample's differences from them. */
+typedef struct { _Alignas(64) float usual[BLOCK], by[BLOCK][BLOCK]; } Scan;
 
 INLINE void scan(Scan *restrict found, const float *x, int batch, size_t inputs, int first) {
-    EACH(k, BLOCK) found->usual[k] = 0, found->unusual_samples[k] = 0;
+    EACH(k, BLOCK) found->usual[k] = 0;
     if (batch > 2) EACH(k, BLOCK) found->usual[k] = MEDIAN(x[k], x[inputs + k], x[2 * inputs + k]);
-    found->usual_features = nonzero(found->usual);
     EACH(n, MIN(BLOCK, batch - first)) {
 #pragma omp simd
-        EACH(k, BLOCK) {
-            found->by[n][k] = x[(first + n) * inputs + k] - found->usual[k];
-            found->unusual_samples[k] |= (uint32_t)(found->by[n][k] != 0) << n;
-        }
-        found->unusual_features[n] = nonzero(found->by[n]);
+        EACH(k, BLOCK) found->by[n][k] = x[(first + n) * inputs + k] - found->usual[k];
     }
 }
 
-/* into = scale * from, plus by[i * step] times each row i that `which` marks, over one tile. */
-INLINE void combine(vec *into, float scale, const vec *from, uint32_t which, const float *by, int step,
-                    const vec *rows) {
-    vec sum[TILE];
-    UNROLLED(v, TILE) sum[v] = scale * from[v];
-    EACH_BIT(i, which) {
-        const vec *row = rows + i * VECTORS;
-        UNROLLED(v, TILE) sum[v] += by[i * step] * row[v];
+/* For each of a block's features, a bit for each sample in which it is not zero. */
+INLINE void nonzero_samples(uint32_t *restrict bits, const float *values, int samples, size_t stride) {
+    EACH(k, BLOCK) bits[k] = 0;
+    EACH(n, samples) {
+#pragma omp simd
+        EACH(k, BLOCK) bits[k] |= (uint32_t)(values[n * stride + k] != 0) << n;
     }
-    UNROLLED(v, TILE) into[v] = sum[v];
 }
+
+/* The weights outgrow the caches, and a CPU does not foresee reads that hop from row to row. */
+INLINE void prefetch(const vec *tile) { UNROLLED(v, TILE) __builtin_prefetch(tile + v, 0, 2); }
 
 INLINE void add(vec *restrict into, const vec *restrict row) { EACH(v, VECTORS) into[v] += row[v]; }
 
@@ -73,14 +52,17 @@ void forward(const float *x, const vec *w, const vec *bias, int batch, int input
             for (int first = 0; first < batch; first += BLOCK) {
                 Scan found;
                 scan(&found, x + block, batch, inputs, first);
+                const vec *next = w + (block + threads * BLOCK) * VECTORS;
                 EACH_TILE(tile) {
                     const vec *rows = w + block * VECTORS + tile;
                     if (!first)
-                        combine(shared + tile, 1, shared + tile, found.usual_features, found.usual, 1, rows);
+                        combine(shared + tile, 1, shared + tile, TILE, nonzero(found.usual, BLOCK),
+                                found.usual, 1, rows, VECTORS);
                     EACH(n, MIN(BLOCK, batch - first)) {
+                        if (batch >= BLOCK / 4) prefetch(next + tile * BLOCK + n * TILE);
                         vec *sum = own + (first + n) * VECTORS + tile;
-                        if (found.unusual_features[n])
-                            combine(sum, 1, sum, found.unusual_features[n], found.by[n], 1, rows);
+                        const uint64_t unusual = nonzero(found.by[n], BLOCK);
+                        if (unusual) combine(sum, 1, sum, TILE, unusual, found.by[n], 1, rows, VECTORS);
                     }
                 }
             }
@@ -94,31 +76,55 @@ void forward(const float *x, const vec *w, const vec *bias, int batch, int input
     }
 }
 
-INLINE float dot(const vec *a, const vec *b) {
-    vec sum[4] = {0};
-    UNROLLED(v, VECTORS) sum[v % 4] += a[v] * b[v];
-    return total((sum[0] + sum[1]) + (sum[2] + sum[3]));
+/* Only where x is not zero: x comes from a ReLU, which discards the rest. */
+INLINE void input_gradients(float *dx, const float *x, size_t stride, int samples, const vec *w,
+                            const vec *grad_tiles) {
+    uint32_t active[BLOCK];
+    nonzero_samples(active, x, samples, stride);
+    for (int group = 0; group < BLOCK; group += GROUP) {
+        _Alignas(64) vec dots[GROUP][BLOCK];
+        EACH_TILE(tile) EACH(i, GROUP) {
+            const int k = group + i;
+            if (k + GROUP >= BLOCK || active[k + GROUP]) prefetch(w + (k + GROUP) * VECTORS + tile);
+            if (!active[k]) continue;
+            vec row[TILE];
+            UNROLLED(v, TILE) row[v] = w[k * VECTORS + tile + v];
+            EACH_BIT(n, active[k]) {
+                vec dot = tile ? dots[i][n] : (vec){0};
+                UNROLLED(v, TILE) dot += row[v] * grad_tiles[tile * BLOCK + n * TILE + v];
+                dots[i][n] = dot;
+            }
+        }
+        EACH(i, GROUP) EACH_BIT(n, active[group + i]) dx[n * stride + group + i] = total(dots[i][n]);
+    }
 }
 
-/* dx is computed only where x is not zero: x comes from a ReLU, which discards the rest. */
 void backward(const float *x, const vec *w, const vec *grad, int batch, int inputs, int threads,
               float *dx, vec *dw, vec *dbias) {
     const size_t stride = inputs;
     memset(dbias, 0, VECTORS * sizeof(vec));
     EACH(n, batch) add(dbias, grad + n * VECTORS);
     memset(dx, 0, batch * stride * sizeof(float));
+    for (int first = 0; first < batch; first += BLOCK) {
+        const int samples = MIN(BLOCK, batch - first);
+        /* [tile][sample][vector]: whole rows lie a power of two apart, and would evict each other. */
+        _Alignas(64) vec grad_tiles[BLOCK * VECTORS];
+        EACH_TILE(tile) EACH(n, samples) EACH(v, TILE)
+            grad_tiles[tile * BLOCK + n * TILE + v] = grad[(first + n) * VECTORS + tile + v];
 #pragma omp parallel for num_threads(threads)
-    for (int block = 0; block < inputs; block += BLOCK)
-        for (int first = 0; first < batch; first += BLOCK) {
+        for (int block = 0; block < inputs; block += BLOCK) {
             Scan found;
+            uint32_t unusual[BLOCK];
             scan(&found, x + block, batch, stride, first);
+            nonzero_samples(unusual, found.by[0], samples, BLOCK);
             EACH_TILE(tile) EACH(k, BLOCK) {
+                prefetch(dw + (block + BLOCK) * VECTORS + tile * BLOCK + k * TILE);
                 vec *sum = dw + (block + k) * VECTORS + tile;
-                combine(sum, first ? 1 : found.usual[k], first ? sum : dbias + tile,
-                        found.unusual_samples[k], &found.by[0][k], BLOCK, grad + first * VECTORS + tile);
+                combine(sum, first ? 1 : found.usual[k], first ? sum : dbias + tile, TILE, unusual[k],
+                        found.by[0] + k, BLOCK, grad_tiles + tile * BLOCK, TILE);
             }
-            for (int n = first; n < MIN(first + BLOCK, batch); n++)
-                EACH_BIT(k, nonzero(x + n * stride + block))
-                    dx[n * stride + block + k] = dot(w + (block + k) * VECTORS, grad + n * VECTORS);
+            const size_t at = first * stride + block;
+            input_gradients(dx + at, x + at, stride, samples, w + block * VECTORS, grad_tiles);
         }
+    }
 }
