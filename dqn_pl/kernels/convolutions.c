@@ -4,7 +4,7 @@
  * reference observation is computed in full, and each sample adds only the effect of what differs
  * from it. The reference is itself a difference from a blank input, so one routine serves both.
  *
- * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: multiples of 16; C3 may be 0).
+ * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: 16, 32, 48 or 64; C3 may be 0).
  * Activations are [y][x][channel], and weights [ky][kx][input][output].
  */
 #include "common.h"
@@ -12,16 +12,17 @@
 #define SIDE 84
 #define PIXELS (STACK * SIDE * SIDE)
 #define DEPTH (C3 ? 3 : 2)
-#define WIDEST_INPUT MAX(400 * C1, 81 * C2)
-#define UNITS (400 * C1 + 81 * C2 + 49 * C3)
+enum { P1 = 20 * 20, P2 = 9 * 9, P3 = 7 * 7, MOST_TAPS = 4 * 4 }; /* P: a layer's positions */
+#define WIDEST_INPUT MAX(P1 * C1, P2 * C2)
+#define UNITS (P1 * C1 + P2 * C2 + P3 * C3)
 #define WEIGHTS (64 * STACK * C1 + 16 * C1 * C2 + 9 * C2 * C3)
 
 /* A layer's shape, and where its positions, units and weights begin in the arrays of all layers. */
 typedef struct { int side, channels, kernel, stride, position, unit, weight; } Layer;
 static const Layer LAYERS[] = {
     {20, C1, 8, 4, 0, 0, 0},
-    {9, C2, 4, 2, 400, 400 * C1, 64 * STACK * C1},
-    {7, C3, 3, 1, 481, 400 * C1 + 81 * C2, 64 * STACK * C1 + 16 * C1 * C2},
+    {9, C2, 4, 2, P1, P1 * C1, 64 * STACK * C1},
+    {7, C3, 3, 1, P1 + P2, P1 * C1 + P2 * C2, 64 * STACK * C1 + 16 * C1 * C2},
 };
 #define LAST LAYERS[DEPTH - 1]
 #define FEATURES (LAST.side * LAST.side * LAST.channels)
@@ -35,9 +36,14 @@ static const Layer LAYERS[] = {
 typedef struct { uint8_t pixels[PIXELS]; float z[UNITS], a[UNITS]; } Base;
 /* A sample's z holds only at touched positions; elsewhere it is the base's. `runs` lists the runs
  * of four pixels that differ: the four feed the same outputs. */
-typedef struct { _Alignas(64) float z[UNITS]; int count, runs[PIXELS / 4]; char touched[532]; } Sample;
+typedef struct {
+    _Alignas(64) float z[UNITS];
+    int count, runs[PIXELS / 4];
+    char touched[P1 + P2 + P3];
+} Sample;
 /* One thread's sums: the gradients of the weights and of the base's z. */
 typedef struct { float weights[WEIGHTS], z[UNITS]; } Sums;
+/* `transposed` holds the later layers' weights as [ky][kx][output][input], for going back. */
 typedef struct { Base blank, reference; float transposed[WEIGHTS]; Sample whole, samples[]; } Workspace;
 typedef struct { const float *weight, *bias; } Parameters;
 
@@ -50,16 +56,22 @@ INLINE const vec *touch(Sample *s, const Base *base, Layer layer, int at) {
     return (const vec *)(z + UNIT(layer, at));
 }
 
+/* A bit for each of 16 runs of four pixels in which two screens differ. */
+INLINE uint64_t unequal_runs(const uint8_t *a, const uint8_t *b) {
+    typedef int32_t runs __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+    vec unequal[16 / LANES];
+    UNROLLED(v, 16 / LANES) unequal[v] = (vec)(((const runs *)a)[v] != ((const runs *)b)[v]);
+    return nonzero((const float *)unequal, 16);
+}
+
 INLINE void first_forward(Sample *s, const Base *base, const uint8_t *pixels, const vec *w, float scale) {
     const Layer out = LAYERS[0];
     int count = 0;
-    for (int block = 0; block < PIXELS; block += 48) {
-        uint64_t now[6], was[6], any = 0;
-        memcpy(now, pixels + block, 48), memcpy(was, base->pixels + block, 48);
-        EACH(i, 6) any |= now[i] ^ was[i];
-        for (int run = block; any && run < block + 48; run += 4)
-            if (memcmp(pixels + run, base->pixels + run, 4)) s->runs[count++] = run;
-    }
+    EACH(block, PIXELS / 64)
+        EACH_BIT(n, unequal_runs(pixels + block * 64, base->pixels + block * 64))
+            s->runs[count++] = block * 64 + n * 4;
+    for (int run = PIXELS / 64 * 64; run < PIXELS; run += 4)
+        if (memcmp(pixels + run, base->pixels + run, 4)) s->runs[count++] = run;
     s->count = count;
     EACH(n, count) {
         int run = s->runs[n], frame = run / (SIDE * SIDE);
@@ -93,15 +105,18 @@ INLINE void first_backward(const Sample *s, const Base *base, const uint8_t *pix
  * The layers work tap by tap, because one tap's weights fit in the fastest cache. */
 typedef struct {
     _Alignas(64) float by[WIDEST_INPUT];
-    uint64_t channels[400];
-    int positions[400], count, links[16];
-    struct { short from, to; } link[16][81];
+    uint64_t channels[P1];
+    int positions[P1], count, links[MOST_TAPS];
+    struct { short from, to; } link[MOST_TAPS][P2];
 } Changes;
 
 INLINE void find_changes(Changes *restrict found, const Sample *s, const Base *base, Layer in, Layer out) {
     found->count = 0;
     EACH(tap, out.kernel * out.kernel) found->links[tap] = 0;
-    EACH(at, in.side * in.side) found->positions[found->count] = at, found->count += s->touched[in.position + at];
+    EACH(at, in.side * in.side) {
+        found->positions[found->count] = at;
+        found->count += s->touched[in.position + at];
+    }
     EACH(n, found->count) {
         const int at = found->positions[n];
         float *by = found->by + n * in.channels;
@@ -136,10 +151,11 @@ INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, con
     memset(das, 0, changes.count * in.channels * sizeof(float));
     EACH(tap, out.kernel * out.kernel) {
         const int weight = out.weight + tap * in.channels * out.channels;
+        const vec *w = (const vec *)(transposed + weight);
         EACH(i, changes.links[tap]) {
             const float *dz = s->z + UNIT(out, changes.link[tap][i].to);
             vec *da = (vec *)das + changes.link[tap][i].from * in_width;
-            combine(da, 1, da, in_width, nonzero(dz, out.channels), dz, 1, (const vec *)(transposed + weight), in_width);
+            combine(da, 1, da, in_width, nonzero(dz, out.channels), dz, 1, w, in_width);
         }
         EACH(i, changes.links[tap]) {
             const int n = changes.link[tap][i].from;
@@ -164,8 +180,9 @@ INLINE void layer_backward(Sample *s, const Base *base, Layer in, Layer out, con
 }
 
 INLINE void transpose(float *restrict into, const float *w, Layer in, Layer out) {
+    into += out.weight;
     EACH(tap, out.kernel * out.kernel) EACH(o, out.channels) EACH(c, in.channels)
-        into[out.weight + (tap * out.channels + o) * in.channels + c] = w[(tap * in.channels + c) * out.channels + o];
+        *into++ = w[(tap * in.channels + c) * out.channels + o];
 }
 
 static void sample_forward(Sample *s, const Base *base, const uint8_t *pixels, const Parameters *p,
@@ -232,7 +249,8 @@ void backward(Workspace *work, const Parameters *p, const uint8_t *pixels, int b
                 float g = grad[(size_t)n * FEATURES + i], dz = out[(size_t)n * FEATURES + i] > 0 ? g : 0;
                 s->z[LAST.unit + i] = dz, sums[t].z[LAST.unit + i] += dz;
             }
-            sample_backward(s, &work->reference, pixels + (size_t)n * PIXELS, work->transposed, scale, &sums[t], NULL);
+            const uint8_t *own = pixels + (size_t)n * PIXELS;
+            sample_backward(s, &work->reference, own, work->transposed, scale, &sums[t], NULL);
         }
     }
     for (int t = 1; t < threads; t++)

@@ -7,6 +7,15 @@
     float *restrict weight, const float *restrict grad, float *restrict mean, float *restrict square
 
 void rmsprop(ARRAYS, long size, int threads, float lr, float mean_rate, float square_rate, float eps) {
+    if (!mean_rate) { /* not centred: the means stay zero, and need not be read */
+#pragma omp parallel for simd num_threads(threads) if (parallel : size > 16384)
+        for (long i = 0; i < size; i++) {
+            float g = grad[i], v = square[i];
+            v += square_rate * (g * g - v), square[i] = v = FLUSHED(v, 1e-36f);
+            weight[i] -= lr * g / sqrtf(v + eps);
+        }
+        return;
+    }
 #pragma omp parallel for simd num_threads(threads) if (parallel : size > 16384)
     for (long i = 0; i < size; i++) {
         float g = grad[i], m = mean[i], v = square[i];
