@@ -30,5 +30,5 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise InputError(
-                f'This needs {module}. In the dqn_pl checkout, run: pip install ".[{extra}]"'
+                f'This needs {module}. In the dqn_pl checkout, run: pip install -e ".[{extra}]"'
             )

@@ -29,4 +29,4 @@ def test_exported_q_values_equal_torchs_at_any_batch_size(cli, config):
 
 def test_a_missing_extra_gets_the_install_command(refused, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    assert 'pip install ".[onnx]"' in refused("export", PONG_AGENT, "--out", "a.onnx")
+    assert 'pip install -e ".[onnx]"' in refused("export", PONG_AGENT, "--out", "a.onnx")
