@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from dqn_pl import read_metrics, scores, terminal
+from dqn_pl import read_metrics, scores
 from dqn_pl.estimates import mean_interval
 from dqn_pl.report.blocks import Chart, Table
 from dqn_pl.runs.folder import RunFolder
@@ -17,9 +17,13 @@ ITERATION_STEPS = 250_000
 # Dopamine's published baselines (github.com/google/dopamine), its RMSProp DQN on Breakout: the
 # mean, lowest and highest of five seeds, each over the iteration that ends at that step.
 DOPAMINE = {
+    250_000: (1.64, 1.57, 1.70),
     500_000: (3.06, 2.83, 3.27),
+    750_000: (3.94, 3.33, 4.51),
     1_000_000: (6.69, 5.88, 7.51),
+    1_250_000: (9.34, 6.68, 11.13),
     1_500_000: (12.08, 8.91, 13.68),
+    1_750_000: (14.16, 11.41, 15.92),
     2_000_000: (16.33, 14.12, 18.98),
 }
 
@@ -36,15 +40,13 @@ def iteration_means(run: Path) -> dict[int, float]:
 
 def dopamine(runs: list[Path]) -> Iterator[Table | Chart]:
     ours = {f"Ours, seed {RunFolder(run).read_config().seed}": iteration_means(run) for run in runs}
-    number = terminal.number
-    rows = [[name, *(number(means.get(end)) for end in DOPAMINE)] for name, means in ours.items()]
-    theirs = [
-        f"{number(m)} ({number(low)} to {number(high)})" for m, low, high in DOPAMINE.values()
-    ]
     yield Table(
-        f"Mean training score over the {ITERATION_STEPS:,} steps up to",
-        ["", *(f"{end:,}" for end in DOPAMINE)],
-        [*rows, ["Dopamine, five seeds", *theirs]],
+        f"Mean score of the training games in the last {ITERATION_STEPS:,} steps",
+        ["Steps", *ours, "Dopamine: mean of five seeds", "Its lowest", "Its highest"],
+        [
+            [f"{end:,}", *(f"{x:.2f}" for x in (*(means[end] for means in ours.values()), *theirs))]
+            for end, theirs in DOPAMINE.items()
+        ],
     )
     figure = Figure(figsize=(10, 4), layout="constrained")
     axes = figure.add_subplot(title="breakout", xlabel="Agent steps", ylabel="Training score")
