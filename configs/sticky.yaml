@@ -7,7 +7,8 @@ env:
   noop_max: 0
   life_loss_terminal: false
 model:
-  network: nature                # ours: Dopamine pads its convolutions and initialises otherwise
+  network: nature                # ours: Dopamine pads its convolutions
+  init: glorot
   loss: huber
   loss_reduction: mean
   target_sync_steps: 8_000

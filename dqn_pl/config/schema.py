@@ -52,6 +52,8 @@ class ModelConfig(Section):
     """nature, nips2013, linear, mlp, or {class_path: ..., init_args: ...}."""
     mlp_hidden: list[PositiveCount] = Field(default=[256, 256], min_length=1)
     """Widths of the mlp's hidden layers."""
+    init: Literal["fan_in", "glorot"] = "fan_in"
+    """First weights. fan_in: the papers', and torch's. glorot: TensorFlow's, with zero biases."""
     center_input: bool = False
     """Subtract the median of 500 random-play frames, and scale pixels by 4/255, not 1/255."""
     layer_norm: bool = False

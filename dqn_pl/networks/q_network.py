@@ -29,6 +29,8 @@ class QNetwork(nn.Module):
         super().__init__()
         self.scaling = Scaling(spec, config.center_input)
         self.torso, self.head = _parts(config, spec)
+        if config.init == "glorot":
+            self.apply(_glorot)
         atoms = torch.linspace(config.value_min, config.value_max, config.atoms)
         categorical = config.head == "categorical"
         self.register_buffer("support", atoms if categorical else None, persistent=False)
@@ -56,6 +58,13 @@ class QNetwork(nn.Module):
     def clear_noise(self) -> None:
         for layer in self._noisy:
             layer.noise.zero_()
+
+
+def _glorot(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Conv2d | nn.Linear):
+        nn.init.xavier_uniform_(layer.weight)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
 
 
 def _parts(config: ModelConfig, spec: Spec) -> tuple[nn.Module, nn.Module]:
