@@ -39,6 +39,15 @@ def test_weights_and_biases_start_uniform_within_one_over_root_fan_in():
             assert 0.5 * bound < layer.bias.abs().max() <= bound
 
 
+def test_glorot_counts_both_fans_and_zeroes_the_biases():
+    net = network(init="glorot")
+    layers = [*net.torso.layers, net.head.hidden[0], net.head.actions]
+    fans = [256 + 2048, 512 + 1024, 576 + 576, 3136 + 512, 512 + 18]
+    for layer, both in zip(layers, fans, strict=True):
+        assert layer.weight.abs().max().item() == pytest.approx(math.sqrt(6 / both), rel=0.01)
+        assert not layer.bias.any()
+
+
 def test_a_white_screen_is_scaled_once():
     linear = network(network="linear")
     torch.testing.assert_close(linear(WHITE), linear.head.actions(torch.ones(1, 4 * 84 * 84)))

@@ -13,6 +13,7 @@ TABLE = {
     "env.life_loss_terminal": [False, True, True, False, True, True],
     "env.sticky_action_probability": [0, 0, 0, 0.25, 0, 0],
     "model.network": ["nips2013", *["nature"] * 5],
+    "model.init": ["fan_in", "fan_in", "fan_in", "glorot", "fan_in", "fan_in"],
     "model.gamma": [0.95, *[0.99] * 5],
     "model.loss": ["squared", *["huber"] * 5],
     "model.loss_reduction": ["mean", "sum", "mean", "mean", "sum", "mean"],
