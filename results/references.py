@@ -39,12 +39,17 @@ def iteration_means(run: Path) -> dict[int, float]:
 
 
 def dopamine(runs: list[Path]) -> Iterator[Table | Chart]:
-    ours = {f"Ours, seed {RunFolder(run).read_config().seed}": iteration_means(run) for run in runs}
+    configs = {run: RunFolder(run).read_config() for run in runs}
+    ours = {f"Ours: {c.model.init}, seed {c.seed}": iteration_means(r) for r, c in configs.items()}
     yield Table(
         f"Mean score of the training games in the last {ITERATION_STEPS:,} steps",
         ["Steps", *ours, "Dopamine: mean of five seeds", "Its lowest", "Its highest"],
         [
-            [f"{end:,}", *(f"{x:.2f}" for x in (*(means[end] for means in ours.values()), *theirs))]
+            [
+                f"{end:,}",
+                *(f"{means[end]:.2f}" if end in means else "not run" for means in ours.values()),
+                *(f"{score:.2f}" for score in theirs),
+            ]
             for end, theirs in DOPAMINE.items()
         ],
     )
