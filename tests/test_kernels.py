@@ -30,6 +30,8 @@ def outputs_and_gradients(network, frames):
         ("seaquest", {"network": "nips2013", "noisy": True, "dueling": True}, 3, 5, 2),
         ("qbert", {"network": "nature"}, 4, 1, 2),
         ("noise", {"network": "nature"}, 2, 2, 1),
+        ("noise", {"network": "dopamine"}, 4, 3, 1),
+        ("enduro", {"network": "dopamine", "center_input": True}, 3, 9, 2),
     ],
 )
 def test_sparse_layers_give_torchs_outputs_and_gradients(

@@ -19,7 +19,7 @@ def network(spec=SCREENS, **model):
 
 @pytest.mark.parametrize(
     ("name", "parameters"),
-    [("nips2013", 680_770), ("nature", 1_693_362), ("linear", 508_050)],
+    [("nips2013", 680_770), ("nature", 1_693_362), ("dopamine", 4_052_658), ("linear", 508_050)],
 )
 def test_parameter_counts(name, parameters):
     assert sum(p.numel() for p in network(network=name).parameters()) == parameters
@@ -29,6 +29,18 @@ def test_the_2013_feature_maps():
     first, second = network(network="nips2013").torso.layers
     assert first(WHITE.float()).shape[1:] == (16, 20, 20)
     assert second(first(WHITE.float())).shape[1:] == (32, 9, 9)
+
+
+def test_dopamines_padding_puts_its_odd_row_and_column_last():
+    net = network(network="dopamine")
+    for layer in net.torso.layers:
+        layer.weight.data.fill_(1)
+        layer.bias.data.zero_()
+    corner = torch.zeros_like(WHITE)
+    corner[0, 0, 9, 9] = 255  # in the first layer's outputs 1 and 2, and the second's 0 and 1
+    maps = net.torso(corner, net.scaling).view(11, 11, 64)[:, :, 0] / (32 * 64)
+    along_an_axis = torch.tensor([4.0, 4, 2, *[0] * 8])
+    torch.testing.assert_close(maps, along_an_axis.outer(along_an_axis))
 
 
 def test_weights_and_biases_start_uniform_within_one_over_root_fan_in():

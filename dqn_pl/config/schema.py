@@ -48,8 +48,8 @@ class EnvConfig(Section):
 
 
 class ModelConfig(Section):
-    network: Literal["nature", "nips2013", "linear", "mlp"] | ClassSpec = "nature"
-    """nature, nips2013, linear, mlp, or {class_path: ..., init_args: ...}."""
+    network: Literal["nature", "nips2013", "dopamine", "linear", "mlp"] | ClassSpec = "nature"
+    """nature, nips2013, dopamine (padded), linear, mlp, or {class_path: ..., init_args: ...}."""
     mlp_hidden: list[PositiveCount] = Field(default=[256, 256], min_length=1)
     """Widths of the mlp's hidden layers."""
     init: Literal["fan_in", "glorot"] = "fan_in"

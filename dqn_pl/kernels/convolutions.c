@@ -5,31 +5,34 @@
  * from it. The reference is itself a difference from a blank input, so one routine serves both.
  *
  * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: 16, 32, 48 or 64; C3 may be 0).
+ * -DPADDED=1 pads as TensorFlow's "same" does. The screens then come with their two-pixel border.
  * Activations are [y][x][channel], and weights [ky][kx][input][output].
  */
 #include "common.h"
 
-#define SIDE 84
+#define SIDE (PADDED ? 88 : 84)
 #define PIXELS (STACK * SIDE * SIDE)
 #define DEPTH (C3 ? 3 : 2)
-enum { P1 = 20 * 20, P2 = 9 * 9, P3 = 7 * 7, MOST_TAPS = 4 * 4 }; /* P: a layer's positions */
+enum { S1 = PADDED ? 21 : 20, S2 = PADDED ? 11 : 9, S3 = PADDED ? 11 : 7 }; /* the layers' sides */
+enum { P1 = S1 * S1, P2 = S2 * S2, P3 = S3 * S3, MOST_TAPS = 4 * 4 };       /* and their positions */
 #define WIDEST_INPUT MAX(P1 * C1, P2 * C2)
 #define UNITS (P1 * C1 + P2 * C2 + P3 * C3)
 #define WEIGHTS (64 * STACK * C1 + 16 * C1 * C2 + 9 * C2 * C3)
 
 /* A layer's shape, and where its positions, units and weights begin in the arrays of all layers. */
-typedef struct { int side, channels, kernel, stride, position, unit, weight; } Layer;
+typedef struct { int side, channels, kernel, stride, padding, position, unit, weight; } Layer;
 static const Layer LAYERS[] = {
-    {20, C1, 8, 4, 0, 0, 0},
-    {9, C2, 4, 2, P1, P1 * C1, 64 * STACK * C1},
-    {7, C3, 3, 1, P1 + P2, P1 * C1 + P2 * C2, 64 * STACK * C1 + 16 * C1 * C2},
+    {S1, C1, 8, 4, 0, 0, 0, 0},
+    {S2, C2, 4, 2, PADDED, P1, P1 * C1, 64 * STACK * C1},
+    {S3, C3, 3, 1, PADDED, P1 + P2, P1 * C1 + P2 * C2, 64 * STACK * C1 + 16 * C1 * C2},
 };
 #define LAST LAYERS[DEPTH - 1]
 #define FEATURES (LAST.side * LAST.side * LAST.channels)
 #define UNIT(layer, at) ((layer).unit + (at) * (layer).channels)
 /* Along one axis: each output o of a layer that sees input i, and the kernel offset k of i in it. */
 #define OUTPUTS(o, k, i, layer)                                                                \
-    for (int o = (i) / layer.stride, k = (i) % layer.stride; k < layer.kernel; o--, k += layer.stride) \
+    for (int o = ((i) + layer.padding) / layer.stride, k = ((i) + layer.padding) % layer.stride; \
+         k < layer.kernel; o--, k += layer.stride)                                             \
         if (o >= 0 && o < layer.side)
 
 /* What a difference is taken from: its pixels, and its units before (z) and after (a) the ReLU. */
@@ -214,6 +217,7 @@ static void compute_reference(Workspace *work, const uint8_t *pixels, int batch,
     EACH(i, UNITS) reference->z[i] = work->whole.z[i], reference->a[i] = relu(work->whole.z[i]);
 }
 
+int features(void) { return FEATURES; }
 int workspace_bytes(void) { return sizeof(Workspace); }
 int sample_bytes(void) { return sizeof(Sample); }
 int sums_bytes(void) { return sizeof(Sums); }

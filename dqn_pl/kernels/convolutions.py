@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dqn_pl.kernels import compiler
 from dqn_pl.kernels.compiler import addresses
 from dqn_pl.kernels.layout import packed
 
+_BORDER = (2, 2, 2, 2)
+
 
 def sparse_convolutions(
-    frames: Tensor, background: Tensor | None, scale: float, parameters: list[Tensor]
+    frames: Tensor, background: Tensor | None, scale: float, parameters: list[Tensor], padded: bool
 ) -> Tensor | None:
     """Features [B, H * W * C] from [weight, bias, ...]; None leaves it for torch to do."""
     stack = parameters[0].shape[1]
@@ -21,10 +24,18 @@ def sparse_convolutions(
         return None
     channels = [*(len(bias) for bias in parameters[1::2]), 0]
     kernel = compiler.load(
-        "convolutions", STACK=stack, C1=channels[0], C2=channels[1], C3=channels[2]
+        "convolutions",
+        STACK=stack,
+        C1=channels[0],
+        C2=channels[1],
+        C3=channels[2],
+        PADDED=int(padded),
     )
     if kernel is None:
         return None
+    if padded:
+        frames = functional.pad(frames, _BORDER)
+        background = None if background is None else functional.pad(background, _BORDER)
     parameters = [packed(p) if p.dim() > 1 else p for p in parameters]
     call = _Call(kernel, frames.contiguous(), background, scale, parameters)
     if not torch.is_grad_enabled():
@@ -65,8 +76,7 @@ class _Call:
         kernel, batch = self._kernel, len(self._frames)
         size = kernel.workspace_bytes() + kernel.sample_bytes() * (batch if keep else self._threads)
         self._workspace = torch.empty(size, dtype=torch.uint8)
-        positions = 49 if len(self._parameters) == 6 else 81
-        out = torch.empty(batch, positions * len(self._parameters[-1]), dtype=torch.float32)
+        out = torch.empty(batch, kernel.features(), dtype=torch.float32)
         background = None if self._background is None else addresses(self._background)[0]
         kernel.forward(*self._arguments(self._workspace), background, *addresses(out), keep)
         return out

@@ -16,8 +16,12 @@ from dqn_pl.networks.linear import NoisyLinear
 from dqn_pl.networks.torsos import ConvTorso, Scaling
 from dqn_pl.spec import Spec
 
-# Convolution channels, then the hidden layer's width.
-_PAPERS = {"nips2013": ((16, 32), 256), "nature": ((32, 64, 64), 512)}
+# The convolutions' channels, whether they are padded, and the hidden layer's width.
+_PAPERS = {
+    "nips2013": ((16, 32), False, 256),
+    "nature": ((32, 64, 64), False, 512),
+    "dopamine": ((32, 64, 64), True, 512),
+}
 
 
 class QNetwork(nn.Module):
@@ -76,8 +80,8 @@ def _parts(config: ModelConfig, spec: Spec) -> tuple[nn.Module, nn.Module]:
                 f"model.network {config.network} needs screens, and this environment gives"
                 " vectors. Use mlp, as the cartpole recipe does."
             )
-        channels, hidden = _PAPERS[config.network]
-        torso = ConvTorso(spec.frame_stack, channels)
+        channels, padded, hidden = _PAPERS[config.network]
+        torso = ConvTorso(spec.frame_stack, channels, padded)
         return torso, Head(
             config, [torso.features, hidden], spec.num_actions, after_convolutions=True
         )

@@ -5,10 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from dqn_pl.kernels.convolutions import sparse_convolutions
 from dqn_pl.kernels.layout import store_packed
 from dqn_pl.spec import Spec
+
+# TensorFlow's "same": the zeros before and after each axis of a layer's input.
+_PADDINGS = (2, 2), (1, 2), (1, 1)
 
 
 class Scaling(nn.Module):
@@ -30,22 +34,25 @@ class Scaling(nn.Module):
 
 
 class ConvTorso(nn.Module):
-    """Convolutions 8x8/4, 4x4/2 and, for Nature, 3x3/1, unpadded. Features are ordered H, W, C."""
+    """Convolutions 8x8/4, 4x4/2 and, for Nature, 3x3/1. Features are ordered H, W, C."""
 
-    def __init__(self, frame_stack: int, channels: tuple[int, ...]) -> None:
+    def __init__(self, frame_stack: int, channels: tuple[int, ...], padded: bool) -> None:
         super().__init__()
         shapes = zip(pairwise((frame_stack, *channels)), ((8, 4), (4, 2), (3, 1)), strict=False)
         self.layers = nn.ModuleList(nn.Conv2d(*widths, *window) for widths, window in shapes)
-        self.features = channels[-1] * (7 if len(channels) == 3 else 9) ** 2
+        self.features = channels[-1] * (11 if padded else 7 if len(channels) == 3 else 9) ** 2
+        self._padded = padded
         store_packed(self)
 
     def forward(self, observations: Tensor, scaling: Scaling) -> Tensor:
         layers: list[Any] = list(self.layers)
         parameters = [p for layer in layers for p in (layer.weight, layer.bias)]
-        features = sparse_convolutions(observations, scaling.background, scaling.scale, parameters)
+        features = sparse_convolutions(
+            observations, scaling.background, scaling.scale, parameters, self._padded
+        )
         if features is not None:
             return features
         maps: Tensor = scaling(observations).contiguous(memory_format=torch.channels_last)
-        for layer in layers:
-            maps = layer(maps).relu()
+        for layer, padding in zip(layers, _PADDINGS, strict=False):
+            maps = layer(functional.pad(maps, padding * 2) if self._padded else maps).relu()
         return maps.permute(0, 2, 3, 1).flatten(1)
