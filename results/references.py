@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from dqn_pl import read_metrics, scores
+from dqn_pl.config import Config
 from dqn_pl.estimates import mean_interval
 from dqn_pl.report.blocks import Chart, Table
 from dqn_pl.runs.folder import RunFolder
@@ -38,9 +39,12 @@ def iteration_means(run: Path) -> dict[int, float]:
     return {end: statistics.fmean(played) for end, played in games.items()}
 
 
+def _label(config: Config) -> str:
+    return f"Ours{', padded' if config.model.network == 'dopamine' else ''}, seed {config.seed}"
+
+
 def dopamine(runs: list[Path]) -> Iterator[Table | Chart]:
-    configs = {run: RunFolder(run).read_config() for run in runs}
-    ours = {f"Ours: {c.model.init}, seed {c.seed}": iteration_means(r) for r, c in configs.items()}
+    ours = {_label(RunFolder(run).read_config()): iteration_means(run) for run in runs}
     yield Table(
         f"Mean score of the training games in the last {ITERATION_STEPS:,} steps",
         ["Steps", *ours, "Dopamine: mean of five seeds", "Its lowest", "Its highest"],
