@@ -2,7 +2,7 @@ recipe: sticky+fast
 variant: null
 seed: 0
 run_dir: null
-total_steps: 1500000
+total_steps: 1750000
 threads: 1
 compile: false
 env:
