@@ -1,6 +1,7 @@
 """Studies, with real worker processes."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import psutil
 import pytest
 from helpers import (
     COMMAND,
+    ROOT,
     assert_same_run,
     read_wandb,
     results,
@@ -16,12 +18,14 @@ from helpers import (
     wait_for,
     wandb_history,
     wandb_run,
+    write_yaml,
 )
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from toys import callback
 
-from dqn_pl import fit, load_config
-from dqn_pl.config.files import shipped
+from dqn_pl import fit, load_config, read_metrics
+from dqn_pl.config.files import read_yaml, shipped
+from dqn_pl.runs.storage import FORMAT_VERSION
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import LocalLauncher
 
@@ -211,6 +215,26 @@ def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, in_process_trials):
     assert cli(*SWEEP)[0] == 0
     for name in "best.yaml", "report.html":
         assert "1 of those runs diverged" in Path("study", name).read_text()
+
+
+@pytest.mark.parametrize("fixture", [f"studies-{n + 1}" for n in range(FORMAT_VERSION)])
+@pytest.mark.parametrize(
+    ("kind", "more", "steps", "optuna_total"),
+    [("ablation", {"overrides": {"total_steps": 180}}, 180, 4), ("tuning", {"trials": 2}, 120, 2)],
+)
+def test_a_study_of_every_released_format_opens_and_extends(
+    cli, in_process_trials, fixture, kind, more, steps, optuna_total
+):
+    shutil.copytree(ROOT / "tests/fixtures" / fixture, ".", dirs_exist_ok=True)
+    Path(kind).rename("study")
+    # The last row averages a part of a logging period, which a longer run completes.
+    before = {run: read_metrics(run)[:-1] for run in Path("study/trials").iterdir()}
+    first = optuna_trials()[0]
+    write_yaml("s.yaml", read_yaml(Path(f"{kind}.yaml")) | more)
+    assert cli(*SWEEP)[0] == 0
+    assert {(r["state"], int(r["agent_steps"])) for r in results("study")} == {("finished", steps)}
+    assert len(before) == 2 and all(read_metrics(r)[: len(old)] == old for r, old in before.items())
+    assert optuna_trials()[0] == first and len(optuna_trials()) == optuna_total
 
 
 @pytest.mark.parametrize(

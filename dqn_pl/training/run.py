@@ -89,6 +89,7 @@ class _Training:
         self._module.configure_optimizers()
         if config.log.video_every_steps:
             envs.check_draws(config.env)
+        # Checked before the save fills memory, and so without the thread count that it recorded.
         likely = platform.uses_emulator_processes(config, platform.describe(config, None))
         self._replay_bytes = resources.check_replay_fits(config, run, self._module.online, likely)
         self._io = RunCheckpointIO(run)
