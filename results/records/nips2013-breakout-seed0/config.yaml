@@ -2,7 +2,7 @@ recipe: nips2013
 variant: null
 seed: 0
 run_dir: null
-total_steps: 400000
+total_steps: 1000000
 threads: 1
 compile: false
 env:
