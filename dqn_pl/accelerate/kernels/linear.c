@@ -16,6 +16,7 @@
 #define SAMPLES 32          /* that are worked on together */
 #define TILE (8 * LANES)    /* outputs that are in registers at once */
 #define BLOCK (4096 / TILE) /* features whose tiles fit in the fastest cache together */
+#define SPAN (NOISY ? OUTPUTS : TILE) /* outputs read at once: two arrays stream well only by whole rows */
 #define EACH_TILE(tile) for (int tile = 0; tile < OUTPUTS; tile += TILE)
 #define VEC(floats) ((vec *)(floats))
 
@@ -75,6 +76,14 @@ INLINE void prefetch(const Arrays *arrays, size_t at, int count) {
     if (NOISY) UNROLLED(line, count / 16) __builtin_prefetch(arrays->sigma + at + 16 * line, 0, 2);
 }
 
+/* A bit for each of a block's features that is active in any of the samples in hand. */
+INLINE uint64_t active_features(const Job *job, int block, int first) {
+    uint64_t active = 0;
+    if (block + BLOCK <= job->inputs) EACH(n, MIN(SAMPLES, job->batch - first))
+        active |= nonzero(job->in.x + (size_t)(first + n) * job->inputs + block, BLOCK);
+    return active;
+}
+
 INLINE void add_block(float *sums, const Job *job, int block, int first) {
     const int samples = MIN(SAMPLES, job->batch - first);
     Scan found;
@@ -91,19 +100,26 @@ INLINE void add_block(float *sums, const Job *job, int block, int first) {
         }
         return;
     }
-    EACH_TILE(tile) {
-        /* Copied, because whole rows lie a power of two apart and would evict each other. */
-        _Alignas(64) float rows[BLOCK][TILE];
-        EACH_BIT(k, needed) read_weights(rows[k], job, block + k, tile, TILE);
-        ADD_ROWS(sums + (size_t)job->batch * OUTPUTS + tile, TILE / LANES, usual, k, found.usual[k], rows[k]);
-        const int last = tile + TILE == OUTPUTS;
-        const size_t next = last ? (size_t)(block + BLOCK) * OUTPUTS : (size_t)block * OUTPUTS + tile + TILE;
-        uint64_t ahead = last ? ~0ull >> (64 - BLOCK) : needed;
-        EACH(n, samples) {
-            for (int twice = 0; twice < 2 && ahead; twice++, ahead &= ahead - 1)
-                prefetch(&job->in, next + __builtin_ctzll(ahead) * OUTPUTS, TILE);
-            float *into = sums + (size_t)(first + n) * OUTPUTS + tile;
-            if (changed[n]) ADD_ROWS(into, TILE / LANES, changed[n], k, found.change[n][k], rows[k]);
+    /* Copied, because whole rows lie a power of two apart and would evict each other. */
+    _Alignas(64) float rows[SPAN / TILE][BLOCK + 1][TILE];
+    for (int span = 0; span < OUTPUTS; span += SPAN) {
+        EACH_BIT(k, needed) EACH(t, SPAN / TILE) read_weights(rows[t][k], job, block + k, span + t * TILE, TILE);
+        const int last = span + SPAN == OUTPUTS;
+        const size_t next = last ? (size_t)(block + BLOCK) * OUTPUTS : (size_t)block * OUTPUTS + span + SPAN;
+        uint64_t ahead = last ? active_features(job, block + BLOCK, first) : needed;
+        int part = 0; /* of the first row in `ahead`, which is fetched next */
+        EACH(t, SPAN / TILE) {
+            const int tile = span + t * TILE;
+            ADD_ROWS(sums + (size_t)job->batch * OUTPUTS + tile, TILE / LANES, usual, k, found.usual[k], rows[t][k]);
+            EACH(n, samples) {
+                for (int tiles = NOISY ? 1 : 2; tiles && ahead; tiles--) {
+                    prefetch(&job->in, next + __builtin_ctzll(ahead) * OUTPUTS + part, TILE);
+                    part = (part + TILE) % SPAN;
+                    if (part == 0) ahead &= ahead - 1;
+                }
+                float *into = sums + (size_t)(first + n) * OUTPUTS + tile;
+                if (changed[n]) ADD_ROWS(into, TILE / LANES, changed[n], k, found.change[n][k], rows[t][k]);
+            }
         }
     }
 }
