@@ -19,7 +19,9 @@ def settle_kernels(module: DQNModule, device: torch.device) -> str | Literal[Fal
     """Builds every kernel that a run will use, and names those that decide its numbers."""
     compiler.load("stacks")
     names: list[str] = []
-    if device.type == "cpu" and layers_for_kernels(module.online):
+    floats = module.config.replay.augment or module.spec.dtype == "float32"
+    pixels = (torch.uint8, torch.float32) if floats else (torch.uint8,)
+    if device.type == "cpu" and all(layers_for_kernels(module.online, one) for one in pixels):
         names += "convolutions", "linear"
     fused = module.config.optimizer.name in ("rmsprop", "adam")
     if device.type == "cpu" and fused and compiler.load("optimizers"):
@@ -31,6 +33,7 @@ def accelerate(
     module: DQNModule, experience: Experience, callbacks: Sequence[lightning.Callback]
 ) -> None:
     """Call once the module is on its device, with its optimiser and any saved state."""
+    _keep_freed_memory()
     for network in module.online, module.target:
         if network is not None:
             fit_kernels(network)
@@ -41,3 +44,11 @@ def accelerate(
         fit_unpacking(experience.frames)
     if module.device.type == "cuda" and graphs.can_record(module, callbacks):
         graphs.fit_graphs(module)
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc hands the gradients' pages back after each update, and the next faults them in.
+
+    It keeps twice as much as the largest block that was ever freed, up to 32 MiB (see mallopt(3)).
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")

@@ -171,7 +171,7 @@ def _agree(ours: Tensor | None, plain: Tensor) -> bool:
 
 @torch.no_grad()
 @torch.autocast("cpu", enabled=False)  # type: ignore[untyped-decorator]
-def layers_for_kernels(network: QNetwork) -> list[nn.Module]:
+def layers_for_kernels(network: QNetwork, pixels: torch.dtype = torch.uint8) -> list[nn.Module]:
     """Builds the kernels for this network, and returns the layers that they can serve, if any.
 
     Classes are recognised by name, so a random input checks that their source is unchanged.
@@ -180,7 +180,7 @@ def layers_for_kernels(network: QNetwork) -> list[nn.Module]:
     if not torso or type(network).outputs is not QNetwork.outputs:
         return []
     generator, shape = torch.Generator(), (1, torso.parameters[0].shape[1], 84, 84)
-    plain = torch.randint(256, shape, dtype=torch.uint8, generator=generator)
+    plain = torch.randint(256, shape, dtype=pixels, generator=generator)
     features = sparse_convolutions(plain, *torso)
     if features is None:
         return []

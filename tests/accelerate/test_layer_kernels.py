@@ -61,9 +61,11 @@ def assert_close(found, expected):
         assert (ours - plain).abs().max() <= 2e-5 * plain.abs().max()
 
 
-def check_convolutions(channels, padded, stack, batch, moving, centred=False):
+def check_convolutions(channels, padded, stack, batch, moving, centred=False, floats=False):
     frames, parameters = screens(batch, stack, moving), filters(stack, channels)
     background = frames[-1].flip(0) if centred else None
+    if floats:  # some samples share an intensity, and so a background
+        frames = frames * (1 + torch.arange(batch).view(-1, 1, 1, 1) // 4 / 8)
     features = sparse_convolutions(frames, background, 1 / 128, parameters, padded)
     found = with_gradients(features, parameters)
     plain = plain_convolutions(frames, background, parameters, padded)
@@ -105,6 +107,14 @@ def test_convolutions_from_still_to_noise(channels, padded, stack, batch, moving
     check_convolutions(channels, padded, stack, batch, moving, centred)
 
 
+@pytest.mark.parametrize(
+    ("channels", "padded", "stack", "moving", "centred"),
+    [(NATURE, True, 4, 0.002, False), (NATURE, True, 4, 1.0, True), (NIPS, False, 3, 0.002, True)],
+)
+def test_convolutions_of_float_pixels(channels, padded, stack, moving, centred):
+    check_convolutions(channels, padded, stack, 6, moving, centred, floats=True)
+
+
 @pytest.mark.parametrize("batch", [1, 2, 3, 31, 32, 33, 70])
 @pytest.mark.parametrize(
     ("inputs", "outputs", "noisy"), [(32, 512, False), (2592, 256, False), (160, 256, True)]
@@ -138,7 +148,8 @@ def test_the_linear_gradients_can_be_differentiated(noisy):
     [
         (0, lambda frames: frames[..., :80]),
         (0, lambda frames: frames[:0]),
-        (0, torch.Tensor.float),
+        (0, torch.Tensor.double),
+        (0, lambda frames: frames.float().requires_grad_()),
         (1, lambda background: background[:1]),
         (1, torch.Tensor.float),
         (2, lambda weight: weight[..., :7, :7]),
@@ -177,6 +188,7 @@ def test_other_compilers_and_cpus_give_the_same(monkeypatch, command):
         pytest.skip(f"no {command} for x86")
     monkeypatch.setenv("CC", command)
     check_convolutions(NATURE, False, 4, 6, 0.01)
+    check_convolutions(NATURE, True, 4, 6, 0.01, floats=True)
     check_linear(33, 96, 512, noisy=True)
     assert compiler.load("stacks") and compiler.load("optimizers")
 

@@ -33,7 +33,11 @@ def as_a_new_process():
 
 @pytest.mark.parametrize(
     ("config", "names"),
-    [(atari(SHORT), "convolutions, linear, optimizers"), (cartpole(SHORT), "optimizers")],
+    [
+        (atari(SHORT), "convolutions, linear, optimizers"),
+        (atari(SHORT, {"replay.augment": True}), "convolutions, linear, optimizers"),
+        (cartpole(SHORT), "optimizers"),
+    ],
 )
 def test_they_are_recorded_and_none_is_built_once_training_begins(monkeypatch, config, names):
     built = []

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_run, atari, cartpole, summary
+from helpers import assert_same_run, atari, cartpole, checkpoint, summary
 from torch import tensor
 from toys import callback
 
@@ -167,7 +167,7 @@ def test_rollouts_equal_a_plain_loop_and_each_epoch_holds_every_step_once(frames
 
 def test_a_shift_is_a_crop_of_the_screen_padded_with_its_edge():
     screens = torch.arange(2 * 3 * 10 * 12.0).view(2, 3, 10, 12)
-    padded = torch.nn.functional.pad(screens, (4, 4, 4, 4), "replicate")
+    padded = tensor(np.pad(screens, [(0, 0), (0, 0), (4, 4), (4, 4)], "edge"))
     expected = torch.stack([padded[0, :, 0:10, 7:19], padded[1, :, 8:18, 4:16]])
     assert torch.equal(shift(screens, tensor([[-4, 3], [4, 0]])), expected)
 
@@ -179,6 +179,18 @@ def test_augmentation_takes_every_shift_and_at_most_a_tenth_of_the_intensity():
     assert len(places.unique()) == 81 and torch.equal(*places.T) and torch.equal(*brightness.T)
     assert (brightness.min().item(), brightness.max().item()) == pytest.approx((90, 110))
     assert brightness.std().item() == pytest.approx(4.8, abs=0.3)
+
+
+def test_drqs_target_is_always_its_online_network():
+    short = {
+        "total_steps": 26,
+        "replay": {"warmup_steps": 20, "capacity": 50, "batch_size": 4},
+        "eval.final_games": 0,
+        "wandb.mode": "disabled",
+    }
+    without = {"model": {"double": False, "target_network": False}}
+    recipe, shorter = (checkpoint(fit("drq", short, keys))["state_dict"] for keys in ({}, without))
+    assert shorter and all(torch.equal(weight, recipe[name]) for name, weight in shorter.items())
 
 
 class Lottery(gymnasium.Env):

@@ -13,7 +13,8 @@
  * one tap, that is one (ky, kx) of the weights.
  *
  * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: 16, 32, 48 or 64; C3 may be
- * 0), for frames of 84x84. -DPADDED=1 pads as TensorFlow's "same" does.
+ * 0), for frames of 84x84. -DPADDED=1 pads as TensorFlow's "same" does, and -DFLOATS=1 takes pixels
+ * as floats instead of bytes.
  * Features are [y][x][channel], and weights [ky][kx][input][output].
  */
 #include "common.h"
@@ -27,6 +28,12 @@ enum { P0 = S0 * S0, P1 = S1 * S1, P2 = S2 * S2, P3 = S3 * S3, POSITIONS = P0 + 
 enum { U1 = P1 * C1, U2 = P2 * C2, U3 = P3 * C3, UNITS = U1 + U2 + U3 };
 enum { W1 = 4 * C0 * C1, W2 = 16 * C1 * C2, W3 = 9 * C2 * C3, WEIGHTS = W1 + W2 + W3 };
 enum { TAPS = 4 + 16 + (C3 ? 9 : 0), PIXELS = STACK * FRAME * FRAME, FEATURES = C3 ? U3 : U2 };
+
+#if FLOATS
+typedef float Pixel;
+#else
+typedef uint8_t Pixel;
+#endif
 
 typedef struct {
     int side, channels, kernel, stride, padding; /* of the convolution that makes the level */
@@ -67,7 +74,7 @@ typedef struct { const float *weight, *bias; } Parameters;
 typedef struct {
     Workspace *work;
     Parameters layers[3];
-    const uint8_t *pixels, *background;
+    const Pixel *pixels, *background;
     int batch;
     float scale, *features;
     const float *grad;
@@ -80,11 +87,11 @@ struct Workspace {
     float transposed[WEIGHTS];         /* the later layers', as [tap][output][input] */
     float sums[2][WEIGHTS];            /* the weights' gradients: through the samples, and the reference */
     float through_samples[GROUP * UNITS]; /* what the samples add to the gradient of the reference's z */
-    uint8_t median[PIXELS];
+    Pixel median[PIXELS];
     Group reference, groups[];
 };
 
-static const uint8_t BLACK[PIXELS];
+static const Pixel BLACK[PIXELS];
 static const float ZEROS[MAX(C0, 64)];
 
 INLINE vec relu(vec z) { return WHERE(~(z < 0), z); } /* NaN passes, as in torch */
@@ -96,21 +103,31 @@ INLINE int stored_row(int row) {
 }
 
 /* The frames as SIDE x SIDE: themselves, or a copy in `room` with a border of two pixels. */
-INLINE const uint8_t *with_border(const uint8_t *pixels, uint8_t *room) {
+INLINE const Pixel *with_border(const Pixel *pixels, Pixel *room) {
     if (!PADDED) return pixels;
-    memset(room, 0, STACK * SIDE * SIDE);
+    memset(room, 0, STACK * SIDE * SIDE * sizeof(Pixel));
     EACH(frame, STACK) EACH(y, FRAME)
-        memcpy(room + (frame * SIDE + y + 2) * SIDE + 2, pixels + (frame * FRAME + y) * FRAME, FRAME);
+        memcpy(room + (frame * SIDE + y + 2) * SIDE + 2, pixels + (frame * FRAME + y) * FRAME, FRAME * sizeof(Pixel));
     return room;
 }
 
+/* Where a block's line lies from its first. Lines are numbered through all its frames. */
+INLINE int line_start(int line) { return (line / 4 * SIDE + line % 4) * SIDE; }
+
 /* A block's channels: a - b, less the same for the pixel to the left, and then for the frame before. */
-INLINE void subtract_block(float *restrict change, const uint8_t *a, const uint8_t *b, float scale) {
-    union { uint32_t lines[C0 / 4]; uint8_t pixels[C0]; } own, base, own_left, base_left;
+INLINE void subtract_block(float *restrict change, const Pixel *a, const Pixel *b, float scale) {
+#if FLOATS
+    typedef float Line __attribute__((vector_size(16), aligned(4), may_alias));
+    Line before[4] = {0};
     UNROLLED(line, 4 * STACK) {
-        const int at = (line / 4 * SIDE + line % 4) * SIDE;
-        memcpy(own.lines + line, a + at, 4), memcpy(base.lines + line, b + at, 4);
+        const Line pixels = *(const Line *)(a + line_start(line)) - *(const Line *)(b + line_start(line));
+        const Line steps = pixels - (Line){0, pixels[0], pixels[1], pixels[2]};
+        ((Line *)change)[line] = (steps - before[line % 4]) * scale, before[line % 4] = steps;
     }
+#else
+    union { uint32_t lines[C0 / 4]; uint8_t pixels[C0]; } own, base, own_left, base_left;
+    UNROLLED(line, 4 * STACK)
+        memcpy(own.lines + line, a + line_start(line), 4), memcpy(base.lines + line, b + line_start(line), 4);
     EACH(line, 4 * STACK) { /* little-endian, so this moves each pixel one to the right */
         own_left.lines[line] = own.lines[line] << 8;
         base_left.lines[line] = base.lines[line] << 8;
@@ -118,6 +135,24 @@ INLINE void subtract_block(float *restrict change, const uint8_t *a, const uint8
     int16_t steps[16 + C0] = {0};
     EACH(c, C0) steps[16 + c] = own.pixels[c] - own_left.pixels[c] - base.pixels[c] + base_left.pixels[c];
     EACH(c, C0) change[c] = (int16_t)(steps[16 + c] - steps[c]) * scale;
+#endif
+}
+
+/* A bit for each block in which two rows of blocks differ. */
+INLINE uint64_t unequal_blocks(const Pixel *a, const Pixel *b) {
+    enum { WORDS = sizeof(Pixel), ACROSS = LANES / WORDS }; /* in a block's line; blocks in a vector */
+    uint64_t unequal = 0;
+    UNROLLED(v, PARTS(S0, ACROSS)) {
+        const int x = MIN(v * ACROSS, S0 - ACROSS); /* the last vector overlaps */
+        ints differs = {0};
+        UNROLLED(line, 4 * STACK)
+            differs |= *(const ints *)(a + line_start(line) + 4 * x) ^ *(const ints *)(b + line_start(line) + 4 * x);
+        const vec flags = (vec)(differs != 0);
+        const uint64_t words = nonzero((const float *)&flags, LANES);
+        if (!FLOATS) unequal |= words << x;
+        else UNROLLED(block, ACROSS) unequal |= (uint64_t)((words >> 4 * block & 15) != 0) << (x + block);
+    }
+    return unequal;
 }
 
 /* A step in the input lasts to the end of its line and of the stack, so its weight is the sum of
@@ -138,29 +173,16 @@ INLINE void sum_over_steps(float *weights, int direction) {
 }
 
 /* Level 0: a row for each block in which a sample differs from `base`. */
-static void find_blocks(Group *g, const uint8_t *pixels, int samples, const uint8_t *base, float scale) {
-    uint8_t room[2][PADDED ? STACK * SIDE * SIDE : 1];
+static void find_blocks(Group *g, const Pixel *pixels, int samples, const Pixel *base, float scale) {
+    Pixel room[2][PADDED ? STACK * SIDE * SIDE : 1];
     base = with_border(base, room[0]);
     int rows = 0;
     EACH(sample, samples) {
-        const uint8_t *own = with_border(pixels + sample * PIXELS, room[1]);
-        EACH(y, S0) {
-            uint64_t unequal = 0;
-            UNROLLED(v, PARTS(S0, LANES)) {
-                const int x = MIN(v * LANES, S0 - LANES); /* the last vector overlaps */
-                ints differs = {0};
-                UNROLLED(line, 4 * STACK) {
-                    const int at = (line / 4 * SIDE + 4 * y + line % 4) * SIDE + 4 * x;
-                    differs |= *(const ints *)(own + at) ^ *(const ints *)(base + at);
-                }
-                const vec flags = (vec)(differs != 0);
-                unequal |= nonzero((const float *)&flags, LANES) << x;
-            }
-            EACH_BIT(x, unequal) {
-                const int at = 4 * (y * SIDE + x);
-                subtract_block(ROW(g->change, 0, rows), own + at, base + at, scale);
-                PLACES(g, 0)[rows++] = sample * P0 + y * S0 + x;
-            }
+        const Pixel *own = with_border(pixels + sample * PIXELS, room[1]);
+        EACH(y, S0) EACH_BIT(x, unequal_blocks(own + 4 * y * SIDE, base + 4 * y * SIDE)) {
+            const int at = 4 * (y * SIDE + x);
+            subtract_block(ROW(g->change, 0, rows), own + at, base + at, scale);
+            PLACES(g, 0)[rows++] = sample * P0 + y * S0 + x;
         }
     }
     g->rows[0] = rows;
@@ -219,7 +241,7 @@ INLINE void activate(Group *g, int l, const Job *job) {
 }
 
 /* This part of the forward pass needs only the reference's pixels, so the two can run side by side. */
-static void begin_forward(Group *g, const Job *job, const uint8_t *pixels, int samples, const uint8_t *base) {
+static void begin_forward(Group *g, const Job *job, const Pixel *pixels, int samples, const Pixel *base) {
     find_blocks(g, pixels, samples, base, job->scale);
     convolve(g, 1, job->work->first, g == &job->work->reference);
 }
@@ -240,7 +262,7 @@ static void begin_task(void *argument, int index) {
         finish_forward(&work->reference, job);
     } else {
         const int group = index - 1;
-        const uint8_t *pixels = job->pixels + (size_t)group * GROUP * PIXELS;
+        const Pixel *pixels = job->pixels + (size_t)group * GROUP * PIXELS;
         begin_forward(&work->groups[group], job, pixels, samples_in(job, group), work->median);
     }
 }
@@ -256,11 +278,11 @@ static void finish_task(void *argument, int group) {
         features[PLACES(g, DEPTH)[row] * LEVELS[DEPTH].channels / LANES + v] = relu(VECTORS(g->z, DEPTH, row)[v]);
 }
 
-INLINE uint8_t median_pixel(uint8_t a, uint8_t b, uint8_t c) { return MEDIAN(a, b, c); }
+INLINE Pixel median_pixel(Pixel a, Pixel b, Pixel c) { return MEDIAN(a, b, c); }
 
 /* The median of three medians of three samples: nearly always the background, where there is one. */
-static void find_median(uint8_t *restrict median, const uint8_t *pixels, int batch) {
-    const uint8_t *p[9];
+static void find_median(Pixel *restrict median, const Pixel *pixels, int batch) {
+    const Pixel *p[9];
     EACH(n, 9) p[n] = pixels + (size_t)(n % batch) * PIXELS;
     EACH(i, PIXELS)
         median[i] = median_pixel(median_pixel(p[0][i], p[1][i], p[2][i]), median_pixel(p[3][i], p[4][i], p[5][i]),
@@ -272,7 +294,7 @@ int workspace_kilobytes(int batch) { return PARTS(sizeof(Workspace) + PARTS(batc
 
 /* Sets up a pass, and returns its number of deferred tasks. `background` is subtracted from the
  * pixels, and may be null. */
-int plan_forward(Workspace *work, const Parameters *layers, const uint8_t *pixels, const uint8_t *background,
+int plan_forward(Workspace *work, const Parameters *layers, const Pixel *pixels, const Pixel *background,
                  float *features, int batch, float scale) {
     work->job = (Job){work, {layers[0], layers[1], layers[2]}, pixels, background, batch, scale, features};
     return 1 + PARTS(batch, GROUP);

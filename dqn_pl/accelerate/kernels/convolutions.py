@@ -43,7 +43,7 @@ def sparse_convolutions(
     if kernel is None:
         return None
     parameters = [packed(parameter) for parameter in parameters]
-    background = None if background is None else background.contiguous()
+    background = None if background is None else background.to(frames.dtype).contiguous()
     given = _Input(frames.contiguous(), background, scale, padded)
     if torch.is_grad_enabled():
         features: Tensor = _Convolutions.apply(kernel, given, *parameters)  # type: ignore[no-untyped-call]
@@ -67,15 +67,18 @@ def begin_convolutions(
     if kernel is None or frames.shape[0] > _LARGEST_PASS:
         return
     parameters = [deferred.snapshot(packed(parameter)) for parameter in parameters]
-    background = None if background is None else deferred.snapshot(background.contiguous())
+    background = (
+        None if background is None else deferred.snapshot(background.to(frames.dtype).contiguous())
+    )
     given = _Input(frames.contiguous(), background, scale, padded)
     planned = _plan(kernel, given, parameters)
     inputs = kernel, *given, *parameters
     deferred.start(kernel.deferred_forward, planned.workspace, planned.tasks, inputs, planned)
 
 
-def _are_pixels(tensor: Tensor, shape: tuple[int, ...]) -> bool:
-    return tensor.shape == shape and tensor.is_cpu and tensor.dtype == torch.uint8
+def _are_pixels(tensor: Tensor, shape: tuple[int, ...], *dtypes: torch.dtype) -> bool:
+    fits = tensor.shape == shape and tensor.is_cpu and tensor.dtype in dtypes
+    return fits and not tensor.requires_grad  # the kernel gives pixels no gradient
 
 
 def _kernel_for(
@@ -88,17 +91,16 @@ def _kernel_for(
         expected += (outputs, inputs, size, size), (outputs,)
     fits = (
         shapes == expected
-        and _are_pixels(frames, (*frames.shape[:1], stack, 84, 84))
+        and _are_pixels(frames, (*frames.shape[:1], stack, 84, 84), torch.uint8, torch.float32)
         and frames.shape[0] > 0
-        and (background is None or _are_pixels(background, (stack, 84, 84)))
+        and (background is None or _are_pixels(background, (stack, 84, 84), torch.uint8))
         and compiler.can_read(*parameters)
     )
     if not fits:
         return None
     first, second, third = (*channels, 0)[:3]
-    return compiler.load(
-        "convolutions", STACK=stack, C1=first, C2=second, C3=third, PADDED=int(padded)
-    )
+    variant = {"PADDED": int(padded), "FLOATS": int(frames.is_floating_point())}
+    return compiler.load("convolutions", STACK=stack, C1=first, C2=second, C3=third, **variant)
 
 
 def _plain(given: _Input, *parameters: Tensor) -> Tensor:

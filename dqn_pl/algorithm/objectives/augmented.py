@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dqn_pl.algorithm.objectives.q_learning import Losses, Objective
 from dqn_pl.networks import QNetwork
@@ -12,13 +13,11 @@ _INTENSITY_SCALE = 0.05
 
 
 def shift(screens: Tensor, offsets: Tensor) -> Tensor:
-    """Equals padding by repeating the edge, then cropping: [B, C, H, W] by [B, 2] pixels."""
-    for axis, offset in zip((2, 3), offsets.unbind(1), strict=True):
-        size = screens.shape[axis]
-        lines = (torch.arange(size, device=screens.device) + offset[:, None]).clamp(0, size - 1)
-        shape = (-1, 1, size, 1) if axis == 2 else (-1, 1, 1, size)
-        screens = screens.gather(axis, lines.view(shape).expand_as(screens))
-    return screens
+    """Pads by repeating the edge, and crops again: [B, C, H, W] by [B, 2] pixels."""
+    height, width = screens.shape[2:]
+    padded = functional.pad(screens, (_MAX_SHIFT,) * 4, "replicate")
+    corners = zip(padded, (offsets + _MAX_SHIFT).tolist(), strict=True)
+    return torch.stack([stack[:, y : y + height, x : x + width] for stack, (y, x) in corners])
 
 
 def augment(screens: Tensor, generator: torch.Generator) -> Tensor:
@@ -26,7 +25,7 @@ def augment(screens: Tensor, generator: torch.Generator) -> Tensor:
     offsets = torch.randint(-_MAX_SHIFT, _MAX_SHIFT + 1, (len(screens), 2), generator=generator)
     noise = torch.randn(len(screens), 1, 1, 1, generator=generator).clamp(-2, 2)
     intensities = 1 + _INTENSITY_SCALE * noise
-    return shift(screens, offsets.to(screens.device)) * intensities.to(screens.device)
+    return shift(screens, offsets).float() * intensities.to(screens.device)
 
 
 class Augmented:
