@@ -10,7 +10,10 @@ from pathlib import Path
 import torch
 
 from dqn_pl import load_config, read_metrics
+from dqn_pl.accelerate.network import fit_kernels
 from dqn_pl.config.files import dump_yaml
+from dqn_pl.envs import spec_of
+from dqn_pl.networks import build_network
 
 ROOT = Path(__file__).parent.parent
 PONG_AGENT = ROOT / "agents" / "pong.ckpt"
@@ -75,6 +78,18 @@ def assert_same_run(run, other):
     assert [*map(untimed, read_metrics(run))] == [*map(untimed, read_metrics(other))]
     assert same_weights(run, other) and same_weights(run, other, "best")
     assert untimed(summary(run)) == untimed(summary(other))
+
+
+def fitted(config):
+    network = build_network(config.model, spec_of(config.env))
+    fit_kernels(network)
+    return network
+
+
+def outputs_and_gradients(network, frames):
+    outputs = network.outputs(frames)
+    upstream = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(1))
+    return [outputs, *torch.autograd.grad(outputs, list(network.parameters()), upstream)]
 
 
 def uses_kernels(outputs):

@@ -5,31 +5,17 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import uses_kernels
+from helpers import fitted, outputs_and_gradients, uses_kernels
 
 from dqn_pl import load_config
 from dqn_pl.accelerate.frames import fit_unpacking
 from dqn_pl.accelerate.kernels import compiler
-from dqn_pl.accelerate.network import fit_kernels
-from dqn_pl.envs import random_observations, spec_of
+from dqn_pl.envs import random_observations
 from dqn_pl.envs.spec import Spec
-from dqn_pl.networks import build_network
 from dqn_pl.replay import frames as frame_log
 from dqn_pl.training.platform import using_threads
 
 needs_compiler = pytest.mark.skipif(compiler.load("optimizers") is None, reason="no C compiler")
-
-
-def fitted(config):
-    network = build_network(config.model, spec_of(config.env))
-    fit_kernels(network)
-    return network
-
-
-def outputs_and_gradients(network, frames):
-    outputs = network.outputs(frames)
-    upstream = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(1))
-    return [outputs, *torch.autograd.grad(outputs, list(network.parameters()), upstream)]
 
 
 @needs_compiler

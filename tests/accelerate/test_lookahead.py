@@ -4,13 +4,12 @@ import os
 
 import pytest
 import torch
-from helpers import assert_same_run, atari
+from helpers import assert_same_run, atari, fitted, outputs_and_gradients
 
 from dqn_pl import fit, load_config
 from dqn_pl.accelerate.kernels import compiler, deferred
-from dqn_pl.accelerate.network import begin_pass, fit_kernels
-from dqn_pl.envs import random_observations, spec_of
-from dqn_pl.networks import build_network
+from dqn_pl.accelerate.network import begin_pass
+from dqn_pl.envs import random_observations
 from dqn_pl.training.platform import using_threads
 
 pytestmark = pytest.mark.skipif(compiler.load("pool") is None, reason="no C compiler")
@@ -34,14 +33,7 @@ def claims(monkeypatch):
 @pytest.fixture
 def network_and_frames():
     config = load_config("nature2015", {"env.id": "seaquest", "model.center_input": True})
-    network = build_network(config.model, spec_of(config.env))
-    fit_kernels(network)
-    return network, torch.from_numpy(random_observations(config.env, 0, 13, stride=7))
-
-
-def outputs_and_gradients(network, frames):
-    outputs = network.outputs(frames)
-    return [outputs, *torch.autograd.grad(outputs.square().sum(), list(network.parameters()))]
+    return fitted(config), torch.from_numpy(random_observations(config.env, 0, 13, stride=7))
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
