@@ -36,8 +36,9 @@ class TrainingLoop(IterableDataset[Batch]):
         """Makes the updates that are due: in the Nature recipe, one after every fourth step."""
         module, clock = self.module, self.module.clock
         while clock.updates < self.experience.updates_due(clock.steps):
+            batch = self.experience.sample(clock.steps)  # first, since it may call the policy
             module.begin_update()
-            yield self.experience.sample(clock.steps)
+            yield batch
             module.end_update(self.experience)
 
     def end_step(self, episodes: list[Episode]) -> None:
