@@ -7,6 +7,7 @@ env:
   sticky_action_probability: 0.25
   noop_max: 0
   life_loss_terminal: false
+  stack_padding: zeros
 model:
   network: nature                # ours: its code pads the convolutions, as `dopamine` does
   munchausen: true
