@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from dqn_pl.algorithm.objectives import Loss, Objective, QLearning
-from dqn_pl.algorithm.objectives.augmented import Augmented
+from dqn_pl.algorithm.objectives.augmented import SMALLEST_SIDE, Augmented
 from dqn_pl.algorithm.objectives.double import DoubleQLearning
 from dqn_pl.algorithm.objectives.given_returns import GivenReturns
 from dqn_pl.algorithm.objectives.munchausen import Munchausen
@@ -41,8 +41,11 @@ def build_objective(
         objective = GivenReturns(loss)
     if not config.replay.augment:
         return objective
-    if not spec.is_image:
-        raise InputError("replay.augment shifts and brightens screens, and these are not screens.")
+    if not spec.is_image or min(spec.frame_shape[-2:]) < SMALLEST_SIDE:
+        raise InputError(
+            f"replay.augment shifts and brightens screens of at least {SMALLEST_SIDE} pixels a"
+            f" side, and these observations have the shape {spec.frame_shape}."
+        )
     return Augmented(objective, noise)
 
 

@@ -32,6 +32,11 @@ def transition_bytes(env: EnvConfig) -> float:
     return (estimate_transition_bytes(frames) + mask_bytes) * _MARGIN
 
 
+def transitions_held(config: Config) -> int:
+    rollout = config.replay.rollout_steps
+    return rollout * config.env.num_envs if rollout else config.replay.slots
+
+
 def checkpoint_bytes(network: nn.Module) -> int:
     """The online, target and best weights, the optimiser's two averages, and best.ckpt."""
     return 6 * sum(weight.nbytes for weight in network.parameters())
@@ -77,7 +82,7 @@ def check_replay_fits(
 ) -> float:
     """Returns the bytes that a full replay may take."""
     each = transition_bytes(config.env)
-    needed = each * config.replay.slots
+    needed = each * (held := transitions_held(config))
     already_saved = sum(path.stat().st_size for path in run.replay.glob("*"))
     memory, disk = free_memory(), free_disk(run.path) + already_saved
     emulators = emulator_processes * _EMULATOR_PROCESS_MEMORY
@@ -90,10 +95,12 @@ def check_replay_fits(
             fits = int(float(f"{max(0.0, 0.9 * room / each):.1e}"))  # two digits, and some to spare
             # A run that has begun cannot change its capacity.
             can_shrink = fits >= config.replay.batch_size and not run.last.exists()
-            advice = f"Use --replay.capacity {fits} or less." if can_shrink else "Free some first."
+            what, advice = f"replay.capacity {held:,}", f"Use --replay.capacity {fits} or less."
+            if config.replay.rollout_steps:
+                what, advice = f"A rollout of {held:,} steps", f"Make it {fits:,} or less."
             raise InputError(
-                f"replay.capacity {config.replay.capacity:,} needs about {terminal.size(needed)} of"
-                f" {where}, beside the run's other needs, and {terminal.size(free)} is free."
-                f" {advice}"
+                f"{what} needs about {terminal.size(needed)} of {where}, beside the run's other"
+                f" needs, and {terminal.size(free)} is free."
+                f" {advice if can_shrink else 'Free some first.'}"
             )
     return needed

@@ -165,6 +165,11 @@ def test_the_convolutions_see_only_what_they_were_compiled_for(index, change):
     assert sparse_convolutions(*given[:2], 1.0, given[2:], False) is None
 
 
+def test_more_padded_channels_than_a_threads_stack_holds_are_left_to_torch():
+    frames = screens(1, 144, 0).float()
+    assert sparse_convolutions(frames, None, 1.0, filters(144, NATURE), True) is None
+
+
 @pytest.mark.parametrize("index", range(5))
 @pytest.mark.parametrize("change", [lambda tensor: tensor[..., :32], torch.Tensor.double])
 def test_the_linear_kernel_sees_only_what_it_was_compiled_for(index, change):

@@ -1,6 +1,7 @@
 """The agents after Rainbow, against worked numbers and plain loops written from their papers."""
 
 import math
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -12,11 +13,15 @@ from toys import callback
 
 from dqn_pl import DQNModule, fit, load_agent, load_config
 from dqn_pl.algorithm.actor import Actor
-from dqn_pl.algorithm.objectives.augmented import augment, shift
+from dqn_pl.algorithm.objectives.augmented import Augmented, augment, shift
+from dqn_pl.algorithm.parts import build_objective
 from dqn_pl.algorithm.rollouts import lambda_returns
 from dqn_pl.envs import make_env
+from dqn_pl.envs.spec import Spec
 from dqn_pl.networks.losses import quantile_regression
 from dqn_pl.replay import Batch
+from dqn_pl.support.errors import InputError
+from dqn_pl.training import resources
 
 QUANTILE = {"model": {"head": "quantile", "quantiles": 5}}
 IMPLICIT = {"model": {"head": "implicit_quantile", "quantiles": 5, "cosines": 8}}
@@ -181,6 +186,41 @@ def test_augmentation_takes_every_shift_and_at_most_a_tenth_of_the_intensity():
     assert brightness.std().item() == pytest.approx(4.8, abs=0.3)
 
 
+def test_augmentation_leaves_a_subtracted_background_in_place():
+    network = DQNModule(atari({"model.center_input": True})).online
+    screens = network.scaling.background.repeat(4, 1, 1, 1)
+    screens[:, :, 10, 40] += 50
+    batch = random_batch()._replace(observations=screens, next_observations=screens)
+    seen = Augmented(lambda online, target, batch: batch, torch.Generator())(network, None, batch)
+    for observations in seen.observations, seen.next_observations:
+        assert network.scaling(observations).count_nonzero() == 4 * 4
+        assert not network.scaling(observations)[:, :, 10, 40].all()
+
+
+def test_a_small_grid_is_not_augmented():
+    config = atari({"replay.augment": True})
+    with pytest.raises(InputError, match=r"shape \(10, 10\)"):
+        build_objective(config, Spec((10, 10), 4, ("NOOP",)), None, torch.Generator())
+
+
+def test_every_update_from_a_rollout_is_in_training_mode(monkeypatch):
+    modes, objective = [], DQNModule.objective
+
+    def watched(module, *arguments):
+        modes.append(module.online.training)
+        return objective(module, *arguments)
+
+    monkeypatch.setattr(DQNModule, "objective", watched)
+    fit(cartpole(ROLLOUTS, {"total_steps": 32}))
+    assert modes and all(modes)
+
+
+def test_a_rollout_that_memory_cannot_hold_is_refused(monkeypatch):
+    monkeypatch.setattr(resources, "free_memory", lambda: 400e6)
+    with pytest.raises(InputError, match="A rollout of 800,000 steps needs"):
+        fit("pqn", {"env.num_envs": 8, "replay.rollout_steps": 100_000})
+
+
 def test_drqs_target_is_always_its_online_network():
     short = {
         "total_steps": 26,
@@ -241,13 +281,14 @@ def test_they_resume_bit_for_bit(make, keys):
 
 
 @pytest.mark.parametrize("recipe", ["qr_dqn", "iqn", "munchausen", "der", "drq", "pqn"])
-def test_each_recipe_trains_from_the_command_line(cli, recipe):
+def test_each_recipe_trains_and_is_recorded_from_the_command_line(cli, recipe):
     short = "--total_steps 24 --eval.final_games 1 --eval.max_game_frames 40 --replay.batch_size 4"
     pqn = "--env.num_envs 2 --replay.rollout_steps 4 --replay.update_every_steps 4"
     own = pqn if recipe == "pqn" else "--replay.warmup_steps 20 --replay.capacity 50"
     words = f"{short} {own} --wandb.mode disabled --run_dir run".split()
     assert cli("fit", "--config", recipe, *words)[0] == 0
     assert summary("run")["updates"] > 0
+    assert cli("play", "run", "--out", "agent.gif")[0] == 0 and Path("agent.gif").stat().st_size
 
 
 @pytest.mark.parametrize(
@@ -280,7 +321,11 @@ def test_the_impala_torso_has_fifteen_convolutions():
         ("pqn", {"replay.n_step": 3}, "trace_decay"),
         ("pqn", {"replay.prioritized": True}, "needs replay.enabled"),
         ("pqn", {"replay.batch_size": 100}, "must divide a rollout"),
-        ("cartpole", {"replay.augment": True}, "not screens"),
+        ("cartpole", {"replay.augment": True}, "screens of at least 36"),
+        ("qr_dqn", {"model.cosines": 8}, "needs model.head implicit_quantile"),
+        ("der", {"model.quantile_huber_threshold": 0}, "needs model.head quantile"),
+        ("nature2015", {"model.munchausen_scale": 0.5}, "needs model.munchausen"),
+        ("nature2015", {"replay.trace_decay": 0.5}, "needs replay.rollout_steps"),
     ],
 )
 def test_a_combination_without_meaning_is_refused_with_the_reason(recipe, keys, reason):

@@ -17,6 +17,7 @@ from dqn_pl.accelerate.kernels.second_order import differentiable_gradients
 
 _SIZES, _STRIDES, _PADDINGS = (8, 4, 3), (4, 2, 1), ((2, 2), (1, 2), (1, 1))
 _LARGEST_PASS = 128  # samples without a gradient; each takes up to 400 kB of workspace
+_MOST_PIXEL_BYTES = 128  # over all channels, if padded: those copies go on a thread's stack
 _SPARE_SIZES = 3  # an update's and the actor's, and one more
 # By size, the workspaces that were used last. Their pages are mapped and cached.
 _spare_workspaces: defaultdict[int, deque[Tensor]] = defaultdict(lambda: deque(maxlen=2))
@@ -93,6 +94,7 @@ def _kernel_for(
         shapes == expected
         and _are_pixels(frames, (*frames.shape[:1], stack, 84, 84), torch.uint8, torch.float32)
         and frames.shape[0] > 0
+        and (not padded or stack * frames.element_size() <= _MOST_PIXEL_BYTES)
         and (background is None or _are_pixels(background, (stack, 84, 84), torch.uint8))
         and compiler.can_read(*parameters)
     )

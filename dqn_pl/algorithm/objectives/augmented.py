@@ -10,6 +10,7 @@ from dqn_pl.replay import Batch
 
 _MAX_SHIFT = 4  # pixels
 _INTENSITY_SCALE = 0.05
+SMALLEST_SIDE = 36  # on a smaller grid, a shift would move whole objects out of sight
 
 
 def shift(screens: Tensor, offsets: Tensor) -> Tensor:
@@ -33,8 +34,15 @@ class Augmented:
         self.objective, self.generator = objective, generator
 
     def __call__(self, online: QNetwork, target: QNetwork, batch: Batch) -> Losses:
+        background = online.scaling.background
         augmented = batch._replace(
-            observations=augment(batch.observations, self.generator),
-            next_observations=augment(batch.next_observations, self.generator),
+            observations=self._augment(batch.observations, background),
+            next_observations=self._augment(batch.next_observations, background),
         )
         return self.objective(online, target, augmented)
+
+    def _augment(self, screens: Tensor, background: Tensor | None) -> Tensor:
+        """A background that the network subtracts stays as it is, or it would no longer cancel."""
+        if background is None:
+            return augment(screens, self.generator)
+        return augment(screens.float() - background, self.generator) + background

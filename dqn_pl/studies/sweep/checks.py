@@ -50,8 +50,9 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
         except InputError as error:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(where + redaction.scrub(str(error), config)) from None
-        full = bytes_of(config.env) * config.replay.slots  # `fit` asks for room for this much
-        replay = full * min(1, config.total_steps / config.replay.slots)
+        held = resources.transitions_held(config)
+        full = bytes_of(config.env) * held  # `fit` asks for room for this much
+        replay = full * min(1, config.total_steps / held)
         saves = resources.checkpoint_bytes(network)
         kept = replay if config.checkpoint.keep_replay else 0
         needs.append(Needs(full + _PROCESS_MEMORY, replay + saves, kept + saves))
