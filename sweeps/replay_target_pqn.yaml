@@ -1,6 +1,6 @@
 # The fifth cell of replay_target: PQN, which has neither replay nor a target network. It gets the
 # same steps, small network, exploration, evaluations and learning rates as the other four.
-# Cost: 6 runs of 200,000 steps; a quarter of an hour on two cores.
+# Cost: 6 runs of 200,000 steps; about a quarter of an hour on two cores.
 base: pqn
 overrides:
   total_steps: 200_000
