@@ -13,7 +13,7 @@ from pathlib import Path
 from dqn_pl import read_metrics
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import cell_label
-from dqn_pl.studies.report import Options, aggregates, answer
+from dqn_pl.studies.report import Options, answer
 from dqn_pl.studies.report.blocks import Chart, Table, Value
 from dqn_pl.studies.report.charts import chart
 from dqn_pl.studies.report.collect import collect
@@ -79,11 +79,6 @@ def final_scores(folders: list[Path]) -> Iterator[str | Table]:
     return answer.answer(only, final_results(only))
 
 
-def over_games(folders: list[Path]) -> list[Table]:
-    only = comparison(folders)
-    return [*aggregates.beside_atari100k(only), *aggregates.aggregates(only)]
-
-
 def training_scores(folders: list[Path]) -> list[Chart]:
     figure = Figures(comparison(folders), Options(metrics=[TRAINING_SCORE])).headline()
     return [replace(figure, name="training")]
@@ -103,7 +98,6 @@ def figure_2(folders: list[Path]) -> Iterator[Chart]:
 
 VIEWS = {
     "answer": final_scores,
-    "aggregates": over_games,
     "seeds": every_seed,
     "agents": by_name,
     "evaluations": evaluations,
@@ -111,6 +105,7 @@ VIEWS = {
     "training": training_scores,
     "figure2": figure_2,
     "dopamine": references.dopamine,
+    "100k": references.atari100k,
     "2013": references.table_of_2013,
 }
 

@@ -12,12 +12,21 @@ from dqn_pl.evaluation.estimates import mean_interval
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.studies.report.baselines.dopamine import ITERATION_STEPS
 from dqn_pl.studies.report.blocks import Table
+from dqn_pl.support import terminal
 
 # Dopamine's published baselines (github.com/google/dopamine), its RMSProp DQN on Breakout: the
 # mean, lowest and highest of five seeds, each over the iteration that ends at that step.
 DOPAMINE = {
     250_000: (1.64, 1.57, 1.70),
     500_000: (3.06, 2.83, 3.27),
+}
+# The 100 runs on each game of Agarwal et al. 2021 (arXiv 2108.13264), of DER and of DrQ(ε): the
+# mean and standard deviation of their final scores, by our recipe and the game.
+ATARI_100K = {
+    ("der", "asterix"): (535.44, 91.91),
+    ("der", "breakout"): (9.21, 1.65),
+    ("der", "seaquest"): (304.58, 69.27),
+    ("drq", "asterix"): (763.59, 142.31),
 }
 
 
@@ -42,6 +51,29 @@ def dopamine(runs: list[Path]) -> Iterator[Table]:
     yield Table(
         f"Mean score of the training episodes in the last {ITERATION_STEPS:,} steps",
         ["Steps", *ours, "Our mean", "Dopamine's mean", "Its five seeds"],
+        rows,
+    )
+
+
+def atari100k(runs: list[Path]) -> Iterator[Table]:
+    rows = []
+    for run in map(RunFolder, runs):
+        config, ours = run.read_config(), mean_interval(run.outcome()["final_scores"])
+        mean, deviation = ATARI_100K[config.recipe, config.env.id]
+        random = float(scores.table("atari57_human_random")[config.env.id]["random"])
+        rows.append(
+            [
+                f"`{config.recipe}`, {config.env.id}",
+                ours.text(),
+                terminal.number(mean),
+                " to ".join(terminal.number(mean + side * deviation) for side in (-2, 2)),
+                f"{(ours.value - mean) / deviation:+.1f}",
+                terminal.number(random),
+            ]
+        )
+    yield Table(
+        "Our mean score with its 95% interval over episodes, and the runs of Agarwal et al. 2021",
+        ["Run", "Ours", "Their mean", "Within two deviations", "Ours, in deviations", "Random"],
         rows,
     )
 

@@ -136,17 +136,23 @@ def _cell(study: Study, entries: list[Entry], prefixed: bool) -> Cell:
     label = (cell_label(params) or study.name) if best_over else first.variant
     prefix = f"{study.name}: " if prefixed and study.manifest else ""
     tuned = {key: first.params[key] for key in best_over}
-    variant, label = prefix + first.variant, prefix + _in_words(label)
-    return Cell(study, first.game, variant, label, params, tuned, entries)
+    label = label if label == study.name else prefix + _in_words(label)
+    return Cell(study, first.game, prefix + first.variant, label, params, tuned, entries)
 
 
 def compare(studies: list[Study]) -> list[Comparison]:
+    """Names begin with their sweep's wherever a reader could not tell which it is."""
     for study in studies:
         name_variants(study)
-    comparisons = _gather(studies, prefixed=sum(bool(study.manifest) for study in studies) > 1)
-    by_label = grouped((c for one in comparisons for c in one.cells), lambda cell: cell.label)
-    clash = any(len({id(cell.study) for cell in cells}) > 1 for cells in by_label.values())
-    return _gather(studies, prefixed=True) if clash else comparisons
+    comparisons = _gather(studies, prefixed=False)
+    cells = [cell for one in comparisons for cell in one.cells]
+    unclear = [
+        [cell for cell in cells if cell.study.manifest and cell.label != cell.study.name],
+        *grouped(cells, lambda cell: cell.label).values(),
+        *grouped(cells, lambda cell: cell.variant).values(),
+    ]
+    prefixed = any(len({id(cell.study) for cell in group}) > 1 for group in unclear)
+    return _gather(studies, prefixed=True) if prefixed else comparisons
 
 
 def _gather(studies: list[Study], prefixed: bool) -> list[Comparison]:
