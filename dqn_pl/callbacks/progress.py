@@ -53,8 +53,13 @@ class ProgressDisplay(StepCallback):
             terminal.say(line)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
-        if self._live:
-            self._bar.stop()
+        self._stop_bar()
+        if games := pl_module.config.eval.final_games:  # which can take many minutes
+            terminal.say(f"Playing {terminal.plural(games, 'game')} for the final score.")
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        self.on_train_end(trainer, pl_module)
+        self._stop_bar()
+
+    def _stop_bar(self) -> None:
+        if self._live:
+            self._bar.stop()
