@@ -7,7 +7,6 @@ names of the figures.
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from dqn_pl import read_metrics
@@ -19,7 +18,7 @@ from dqn_pl.studies.report.charts import chart
 from dqn_pl.studies.report.collect import collect
 from dqn_pl.studies.report.comparison import Comparison, compare
 from dqn_pl.studies.report.figures import Figures
-from dqn_pl.studies.report.history import EVALUATION_SCORE, TRAINING_SCORE
+from dqn_pl.studies.report.history import EVALUATION_SCORE
 from dqn_pl.studies.report.panels import panel
 from dqn_pl.studies.report.results import final_results
 from dqn_pl.studies.report.style import line_styles, paper_style
@@ -79,11 +78,6 @@ def final_scores(folders: list[Path]) -> Iterator[str | Table]:
     return answer.answer(only, final_results(only))
 
 
-def training_scores(folders: list[Path]) -> list[Chart]:
-    figure = Figures(comparison(folders), Options(metrics=[TRAINING_SCORE])).headline()
-    return [replace(figure, name="training")]
-
-
 def figure_2(folders: list[Path]) -> Iterator[Chart]:
     """As in Mnih et al. 2013: the score and the held-out Q, on each game."""
     only, options = comparison(folders), Options()
@@ -102,7 +96,6 @@ VIEWS = {
     "agents": by_name,
     "evaluations": evaluations,
     "scores": lambda folders: [Figures(comparison(folders), Options()).headline()],
-    "training": training_scores,
     "figure2": figure_2,
     "dopamine": references.dopamine,
     "100k": references.atari100k,
