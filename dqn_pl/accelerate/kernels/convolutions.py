@@ -44,8 +44,7 @@ def sparse_convolutions(
     if kernel is None:
         return None
     parameters = [packed(parameter) for parameter in parameters]
-    background = None if background is None else background.to(frames.dtype).contiguous()
-    given = _Input(frames.contiguous(), background, scale, padded)
+    given = _readable(frames, background, scale, padded)
     if torch.is_grad_enabled():
         features: Tensor = _Convolutions.apply(kernel, given, *parameters)  # type: ignore[no-untyped-call]
     elif frames.shape[0] > _LARGEST_PASS:
@@ -68,13 +67,18 @@ def begin_convolutions(
     if kernel is None or frames.shape[0] > _LARGEST_PASS:
         return
     parameters = [deferred.snapshot(packed(parameter)) for parameter in parameters]
-    background = (
-        None if background is None else deferred.snapshot(background.to(frames.dtype).contiguous())
-    )
-    given = _Input(frames.contiguous(), background, scale, padded)
+    given = _readable(frames, background, scale, padded)
+    if given.background is not None:
+        given = given._replace(background=deferred.snapshot(given.background))
     planned = _plan(kernel, given, parameters)
     inputs = kernel, *given, *parameters
     deferred.start(kernel.deferred_forward, planned.workspace, planned.tasks, inputs, planned)
+
+
+def _readable(frames: Tensor, background: Tensor | None, scale: float, padded: bool) -> _Input:
+    """The kernel reads dense pixels, all of one type."""
+    background = None if background is None else background.to(frames.dtype).contiguous()
+    return _Input(frames.contiguous(), background, scale, padded)
 
 
 def _are_pixels(tensor: Tensor, shape: tuple[int, ...], *dtypes: torch.dtype) -> bool:
