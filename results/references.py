@@ -60,7 +60,6 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
     for run in map(RunFolder, runs):
         config, ours = run.read_config(), mean_interval(run.outcome()["final_scores"])
         mean, deviation = ATARI_100K[config.recipe, config.env.id]
-        random = float(scores.table("atari57_human_random")[config.env.id]["random"])
         rows.append(
             [
                 f"`{config.recipe}`, {config.env.id}",
@@ -68,7 +67,7 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
                 terminal.number(mean),
                 " to ".join(terminal.number(mean + side * deviation) for side in (-2, 2)),
                 f"{(ours.value - mean) / deviation:+.1f}",
-                terminal.number(random),
+                terminal.number(scores.published(config.env.id, "atari57").random),
             ]
         )
     yield Table(
