@@ -6,7 +6,7 @@ from typing import Any
 
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.games import Game, is_atari, namesake, resolve_game
-from dqn_pl.config.layers import Assignment, read_layer
+from dqn_pl.config.layers import Assignment, is_saved_whole, read_layer
 from dqn_pl.config.sections.env import EnvConfig, migrated
 from dqn_pl.support.errors import InputError
 
@@ -58,8 +58,7 @@ def layers_for(game: Game, layers: Sequence[Layer]) -> list[Layer]:
 
 
 def _migrated(layer: Layer) -> Layer:
-    # The papers' recipes list every env key too, but only a config saved whole has `compile`.
-    if not any(each.path == ("compile",) for each in layer):
+    if not is_saved_whole(layer):
         return layer
     env = env_keys(layer)
     return layer + read_layer({f"env.{k}": v for k, v in migrated(env).items() if k not in env})

@@ -50,6 +50,11 @@ def read_layer(tree: Mapping[Any, Any]) -> list[Assignment]:
     return layer
 
 
+def is_saved_whole(layer: list[Assignment]) -> bool:
+    """As by a run or --print_config. Recipes list many keys too, but never `compile`."""
+    return any(each.path == ("compile",) for each in layer)
+
+
 def _assignments(tree: Mapping[Any, Any], outer: tuple[Any, ...]) -> Iterator[Assignment]:
     is_own = any(part in OWN_ARGUMENTS for part in outer)
     for key, value in tree.items():

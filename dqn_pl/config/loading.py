@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from dqn_pl.config import environment, identity
-from dqn_pl.config.files import find, read_yaml
+from dqn_pl.config.files import find, read_yaml, shipped
 from dqn_pl.config.games import Game, is_atari, resolve_game
 from dqn_pl.config.keys import as_tree, validate
+from dqn_pl.config.label import check_label
 from dqn_pl.config.layers import Assignment, apply, read_layer
 from dqn_pl.config.schema import Config
 from dqn_pl.support.errors import InputError
@@ -30,6 +31,7 @@ def load_config(*sources: Source) -> Config:
     """
     names: list[str] = []
     layers: list[list[Assignment]] = []
+    recipes: list[list[Assignment]] = []
     stored_runs: list[Path] = []
     for source in sources:
         if isinstance(source, Config):
@@ -40,6 +42,8 @@ def load_config(*sources: Source) -> Config:
             path = find(source, "configs")
             names.append(path.stem)
             layers.append(_layer(read_yaml(path)))
+            if path in shipped("configs").values():
+                recipes.append(layers[-1])
             if path.name == "config.yaml" and path.with_name(RUN_MARKER).exists():
                 layers.append(_layer({"run_dir": path.parent}))  # wherever it has been moved to
                 stored_runs.append(path.parent)
@@ -53,6 +57,7 @@ def load_config(*sources: Source) -> Config:
     earlier = None if is_atari(game.id) or "atari_rules" in given else _as_begun(layers, game)
     config = earlier or _merged(layers, game)
     environment.check_environment(config.env, spelling)
+    check_label(config, names, own=[layer for layer in layers if layer not in recipes])
     if any(_starts_from(config, run) and config.run_dir == str(run) for run in stored_runs):
         return config.model_copy(update={"run_dir": None})  # a child of that run, not the run
     return config

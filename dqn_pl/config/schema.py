@@ -26,7 +26,7 @@ class Config(Section):
     """One run. An interval of null means never."""
 
     recipe: Text = "default"
-    """A label for the run's folder and W&B name. By default, the names given to --config."""
+    """Only a label, for the run's folder and W&B name. By default, the names given to --config."""
     variant: Text | None = None
     """A label for this setting in W&B and reports. A sweep sets it."""
     seed: Seed = 0

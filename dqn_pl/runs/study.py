@@ -15,6 +15,7 @@ from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support.errors import InputError
 
 SETTING = "setting"  # the axis that a sweep's named `settings` make
+BASE = "base"  # the axis of whole recipes
 Params = Annotated[dict[str, Any], AfterValidator(redact)]  # config keys, with secrets hidden
 
 
@@ -25,7 +26,9 @@ def show(value: Any) -> str:
 def cell_label(params: Mapping[str, Any], without: Container[str] = ()) -> str:
     """A cell in words, such as `replay.enabled=true, optimizer.lr=0.001`."""
     shown = {key: show(value) for key, value in redact(params).items() if key not in without}
-    return ", ".join(text if key == SETTING else f"{key}={text}" for key, text in shown.items())
+    return ", ".join(
+        text if key in (SETTING, BASE) else f"{key}={text}" for key, text in shown.items()
+    )
 
 
 def cell_key(params: Mapping[str, Any]) -> str:

@@ -126,6 +126,42 @@ def test_later_sources_win_and_a_file_beats_a_name(cli):
     assert (config.recipe, config.run_dir) == ("nature2015+fast+quick", "1e3")
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--recipe der",
+        "--recipe fast",
+        "--recipe configs/der.yaml",
+        "--recipe der --optimizer.lr 1e-3 --total_steps 1e5",
+        "--config der --recipe drq",
+        "--config mine.yaml",
+    ],
+)
+def test_a_label_does_not_pass_for_loading_a_recipe(refused, flags):
+    Path("mine.yaml").write_text("recipe: rainbow\nenv: {id: pong}")
+    assert "recipe is only a label" in refused("fit", *flags.split(), "--print_config")
+
+
+@pytest.mark.parametrize(
+    ("label", "sources"),
+    [
+        ("der", ["der", "fast"]),
+        ("double_dqn", ["cartpole", {"model.double": True}]),
+        ("nature2015", [{"optimizer.lr": 1e-3, "env.id": "pong"}]),
+        ("my idea", []),
+    ],
+)
+def test_an_honest_label_is_kept(label, sources):
+    assert load_config(*sources, {"recipe": label}).recipe == label
+
+
+def test_a_saved_config_opens_under_any_label_and_gets_no_false_one():
+    saved = load_config().model_copy(update={"recipe": "drq"})
+    assert load_config(saved) == saved
+    with pytest.raises(ValueError, match="only a label"):
+        load_config(saved, {"recipe": "pqn"})
+
+
 def test_the_default_folder_follows_the_experiment_only():
     def folder(keys):
         return identity.run_dir(load_config("nature2015", keys))

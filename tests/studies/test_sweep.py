@@ -251,6 +251,14 @@ def test_a_study_of_every_released_format_opens_and_extends(
         ({"grid": {"optimizer.lr": [1, 1.0]}}, "twice"),
         ({"grid": {"optimizer.lr": 1}}, "list"),
         ({"grid": {"seed": [1]}}, "use seeds"),
+        ({"grid": {"recipe": ["DER", "DrQ"]}}, "vary base"),
+        ({"settings": {"a": {}, "b": {"recipe": "DrQ"}}}, "vary base"),
+        ({"settings": {"a": {"recipe": "drq", "optimizer.lr": 1}}}, "With a: recipe is only"),
+        ({"grid": {"base": ["der"]}}, "leave out the sweep's"),
+        ({"settings": {"a": {"base": "der"}}}, "leave out the sweep's"),
+        ({"base": None, "settings": {"a": {}, "b": {"base": "der"}}}, "base is missing"),
+        ({"base": None, "grid": {"base": ["cartpole", "dr"]}}, "Did you mean"),
+        ({"base": None, "grid": {"base": [{"seed": 1}]}}, "base"),
         ({"grid": TWO_BY_TWO, "exclude": [{"replay.enabled": 7}]}, "matches no cell"),
         ({"grid": TWO_BY_TWO, "best_over": ["optimizer.lr"]}, "not a key of the grid"),
         ({"grid": {f"k{i}": list(range(10)) for i in range(30)}}, "more than 10,000"),
@@ -278,6 +286,34 @@ def test_exclude_and_settings_shape_the_grid():
         (True, False),
         (False, False),
         (True, True),
+    ]
+
+
+def test_a_cell_takes_its_own_base_and_nothing_of_anothers():
+    def configs(*flags, **keys):
+        return [config for _, config in Sweep(write_yaml("s.yaml", keys), flags).cells]
+
+    der, drq = load_config("der"), load_config("drq")
+    assert configs(grid={"base": ["der", "drq"]}) == [der, drq]
+    assert configs(base="der", settings={"a": {}, "b": {"base": "drq"}}) == [der, drq]
+    assert configs({"base": "drq"}, grid={"base": ["der", "drq"]}) == [drq]
+    assert configs(grid={"base": [["der", "fast"]]}) == [load_config("der", "fast")]
+
+
+def test_recipes_are_swept_and_reported_under_their_names(cli, in_process_trials):
+    short = {
+        "total_steps": 8,
+        "replay.capacity": 50,
+        "eval": {"final_games": 1, "max_game_frames": 40},
+        "wandb.mode": "disabled",
+    }
+    write_yaml("s.yaml", {"overrides": short, "grid": {"base": ["qr_dqn", "drq"]}})
+    assert cli(*SWEEP)[0] == 0
+    assert [row["variant"] for row in results("study")] == ["qr_dqn", "drq"]
+    trained = [load_config(path) for path in sorted(Path("study/trials").glob("*/config.yaml"))]
+    assert [(c.model.head, c.replay.augment) for c in trained] == [
+        ("scalar", True),
+        ("quantile", False),
     ]
 
 

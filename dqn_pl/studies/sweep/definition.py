@@ -14,10 +14,9 @@ from dqn_pl.config.files import find, read_yaml
 from dqn_pl.config.games import resolve_game
 from dqn_pl.config.keys import flatten, lookup, validate
 from dqn_pl.config.layers import read_layer
-from dqn_pl.config.loading import Source
 from dqn_pl.config.redaction import redact
 from dqn_pl.config.values import Plain, PositiveCount, Real, Section, Seed, Text
-from dqn_pl.runs.study import SETTING, cell_label
+from dqn_pl.runs.study import BASE, SETTING, cell_label
 from dqn_pl.support.errors import InputError
 
 MAX_TRIALS = 10_000
@@ -31,8 +30,12 @@ class Range(Section):
     integer: bool = False
 
 
-class SweepFile(Section):
+class _Base(Section):
     base: Text | list[Text]
+
+
+class SweepFile(Section):
+    base: Text | list[Text] | None = None
     overrides: dict[str, Plain] = {}
     seeds: list[Seed] = Field(default=[0], min_length=1)
     grid: dict[str, list[Plain]] = {}
@@ -67,6 +70,11 @@ class SweepFile(Section):
         given = {*self.varied, *self.overrides, *(key for s in self.settings.values() for key in s)}
         if reserved := given & _SET_BY_THE_SWEEP:
             raise ValueError(f"The sweep sets {min(reserved)} itself; use seeds and --sweep_dir")
+        if "recipe" in self.varied or any(s.keys() == {"recipe"} for s in self.settings.values()):
+            raise ValueError("recipe is only a label. To compare recipes, vary base")
+        every_setting = self.settings and all(BASE in s for s in self.settings.values())
+        if self.base is not None and (BASE in self.varied or every_setting):
+            raise ValueError("Every cell has a base of its own, so leave out the sweep's")
         for key, values in (self.axes | self.search).items():
             if isinstance(values, Range):
                 if values.low >= values.high or (values.log and values.low <= 0):
@@ -98,13 +106,13 @@ class Sweep:
             tree = self._take(tree, flag)
         self.file = validate(SweepFile, tree)
         self._check_flags()
-        bases = [self.file.base] if isinstance(self.file.base, str) else self.file.base
-        self._bases: list[Source] = [find(base, "configs", beside=path.parent) for base in bases]
+        self._folder = path.parent
+        self._defaults: dict[str, Any] = {}
 
     def keep_rules_of(self, anchor_config: Mapping[str, Any]) -> None:
         """A study that release 1.0 began goes on under that release's defaults off Atari."""
         if anchor_config["env"].get("atari_rules", True):
-            self._bases.insert(0, {"env.atari_rules": True})
+            self._defaults = {"env.atari_rules": True}
 
     def _take(self, tree: dict[str, Any], flag: Mapping[str, Any]) -> dict[str, Any]:
         """The file's keys after the flag. A config key joins the overrides."""
@@ -112,12 +120,12 @@ class Sweep:
         head, _, rest = key.partition(".")
         if head == "overrides" and rest:
             self._flags.append({rest: value})
+        elif isinstance(tree.get("grid"), dict) and key in tree["grid"]:
+            return tree | {"grid": tree["grid"] | {key: [value]}}
         elif key in SweepFile.model_fields:
             return _with_dotted_keys(tree | {key: value})
         elif head in ("grid", "search") and isinstance(tree.get(head, {}), dict):
             return _with_dotted_keys(tree | {head: tree.get(head, {}) | {rest: value}})
-        elif isinstance(tree.get("grid"), dict) and key in tree["grid"]:
-            return tree | {"grid": tree["grid"] | {key: [value]}}
         else:
             self._flags.append(flag)
         return tree
@@ -134,13 +142,21 @@ class Sweep:
 
     def config(self, params: Mapping[str, Any]) -> Config:
         """The config of one cell or candidate, before its seed and labels."""
-        setting = self.file.settings.get(params.get(SETTING, ""), {})
+        setting = dict(self.file.settings.get(params.get(SETTING, ""), {}))
         keys = {key: value for key, value in params.items() if key != SETTING}
+        bases = self._find_bases(keys.pop(BASE, setting.pop(BASE, self.file.base)))
         try:
-            return load_config(*self._bases, self.file.overrides, *self._flags, setting, keys)
+            return load_config(
+                self._defaults, *bases, self.file.overrides, *self._flags, setting, keys
+            )
         except InputError as error:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(f"{where}{error}") from error
+
+    def _find_bases(self, base: Any) -> list[Path]:
+        base = validate(_Base, {} if base is None else {BASE: base}).base
+        names = [base] if isinstance(base, str) else base
+        return [find(name, "configs", beside=self._folder) for name in names]
 
     @functools.cached_property
     def cells(self) -> list[tuple[dict[str, Any], Config]]:

@@ -227,6 +227,21 @@ def test_a_sweeps_earlier_scores_count_until_a_seed_finishes_the_raised_budget(c
     assert "t1: its extension failed. It scored 5 after 300 steps" in page_text()
 
 
+@pytest.mark.parametrize(
+    ("best_over", "labels"), [(["optimizer.lr"], {"a", "b"}), ([], {"a: v", "b: v"})]
+)
+def test_a_sweep_of_one_agent_is_named_once(cli, best_over, labels):
+    params = dict.fromkeys(best_over, 1)
+    for name in "a", "b":
+        folder = StudyFolder(Path("runs", name))
+        trial = Trial(name="t", variant="v", game="breakout", seed=0, params=params)
+        made_up(folder.run(trial).path, 4)
+        keys = {"varied": best_over, "best_over": best_over, "trials": {"t": trial}}
+        folder.write(Manifest(name=name, anchor_params={}, anchor_config={}, **keys))
+    cli("report", "runs")
+    assert {row["variant"] for row in csv_rows("figures/scores.csv")} == labels
+
+
 def test_a_secret_in_a_released_sweeps_grid_stays_out(cli):
     params = {"trainer.callbacks": [{"class_path": "mine.Tell", "init_args": {"token": "CANARY"}}]}
     variant = "trainer.callbacks=[{class_path: mine.Tell, init_args: {token: CANARY}}]"
