@@ -45,9 +45,8 @@ class Rollouts(Replay):
         seed: int,
         q_values: Callable[[np.ndarray], np.ndarray],
     ) -> None:
-        assert config.rollout_steps is not None
-        self._shape = config.rollout_steps, env.num_envs
-        self._size = config.rollout_steps * env.num_envs
+        self._shape = -1, env.num_envs  # a row for each time step
+        self._size = config.transitions_held(env.num_envs)
         whole_rollout = config.model_copy(update={"enabled": True, "capacity": self._size})
         super().__init__(whole_rollout, env, spec, gamma, seed)
         self._q_values, self._seed = q_values, seed

@@ -18,7 +18,7 @@ def check_rollouts(replay: ReplayConfig, model: ModelConfig, num_envs: int) -> N
     }
     for key, (given, reason) in reasons.items():
         refuse(given, f"replay.rollout_steps cannot be used with {key}: {reason}")
-    size = replay.rollout_steps * num_envs
+    size = replay.transitions_held(num_envs)
     refuse(
         size > 10**6, f"A rollout holds at most 1,000,000 steps over all environments, not {size:,}"
     )

@@ -32,11 +32,6 @@ def transition_bytes(env: EnvConfig) -> float:
     return (estimate_transition_bytes(frames) + mask_bytes) * _MARGIN
 
 
-def transitions_held(config: Config) -> int:
-    rollout = config.replay.rollout_steps
-    return rollout * config.env.num_envs if rollout else config.replay.slots
-
-
 def checkpoint_bytes(network: nn.Module) -> int:
     """The online, target and best weights, the optimiser's two averages, and best.ckpt."""
     return 6 * sum(weight.nbytes for weight in network.parameters())
@@ -82,7 +77,7 @@ def check_replay_fits(
 ) -> float:
     """Returns the bytes that a full replay may take."""
     each = transition_bytes(config.env)
-    needed = each * (held := transitions_held(config))
+    needed = each * (held := config.replay.transitions_held(config.env.num_envs))
     already_saved = sum(path.stat().st_size for path in run.replay.glob("*"))
     memory, disk = free_memory(), free_disk(run.path) + already_saved
     emulators = emulator_processes * _EMULATOR_PROCESS_MEMORY

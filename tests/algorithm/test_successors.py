@@ -292,7 +292,8 @@ def test_each_recipe_trains_and_is_recorded_from_the_command_line(cli, recipe):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"head": "implicit_quantile"}, {"head": "quantile", "network": "pqn"}]
+    "keys",
+    [{"head": "implicit_quantile", "network": "impala"}, {"head": "quantile", "network": "pqn"}],
 )
 def test_they_export_to_onnx(cli, keys):
     import onnxruntime
@@ -304,9 +305,16 @@ def test_they_export_to_onnx(cli, keys):
     np.testing.assert_allclose(q, load_agent(run).q_values(screens), atol=1e-4)
 
 
-def test_the_impala_torso_has_fifteen_convolutions():
+def test_the_impala_torso_equals_a_plain_loop():
     network = DQNModule(load_config({"model.network": "impala"})).online
-    assert sum(isinstance(layer, torch.nn.Conv2d) for layer in network.modules()) == 15
+    layers = [layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
+    assert [layer.out_channels for layer in layers] == [16] * 5 + [32] * 10
+    maps = screens = torch.rand(2, 4, 84, 84, generator=torch.Generator().manual_seed(0))
+    for first, *others in (layers[start : start + 5] for start in (0, 5, 10)):
+        maps = torch.max_pool2d(first(maps), 3, stride=2, padding=1)
+        for inner, outer in others[:2], others[2:]:
+            maps = maps + outer(inner(maps.relu()).relu())
+    torch.testing.assert_close(network.torso(screens), maps.relu().permute(0, 2, 3, 1).flatten(1))
     assert network.head.layers.hidden[0].weight.shape == (256, 32 * 11 * 11)
 
 

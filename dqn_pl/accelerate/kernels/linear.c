@@ -100,7 +100,8 @@ INLINE void add_block(float *sums, const Job *job, int block, int first) {
         }
         return;
     }
-    /* Copied, because whole rows lie a power of two apart and would evict each other. */
+    /* Copied, because whole rows lie a power of two apart and would evict each other. The spare
+     * row keeps the tiles from doing the same. */
     _Alignas(64) float rows[SPAN / TILE][BLOCK + 1][TILE];
     for (int span = 0; span < OUTPUTS; span += SPAN) {
         EACH_BIT(k, needed) EACH(t, SPAN / TILE) read_weights(rows[t][k], job, block + k, span + t * TILE, TILE);

@@ -107,6 +107,10 @@ class ReplayConfig(Section):
     def slots(self) -> int:
         return self.capacity if self.enabled else self.batch_size
 
+    def transitions_held(self, num_envs: int) -> int:
+        """A whole rollout, or else a full replay."""
+        return self.rollout_steps * num_envs if self.rollout_steps else self.slots
+
 
 class EpsilonConfig(Section):
     schedule: Literal["linear", "exponential", "piecewise"] = "linear"

@@ -50,7 +50,7 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
         except InputError as error:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(where + redaction.scrub(str(error), config)) from None
-        held = resources.transitions_held(config)
+        held = config.replay.transitions_held(config.env.num_envs)
         full = bytes_of(config.env) * held  # `fit` asks for room for this much
         replay = full * min(1, config.total_steps / held)
         saves = resources.checkpoint_bytes(network)
