@@ -51,7 +51,8 @@ def _slurm_parameters(words: list[str]) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     from dqn_pl.runs.study import StudyFolder
-    from dqn_pl.studies.sweep.definition import MAX_TRIALS, Sweep
+    from dqn_pl.studies.sweep.definition import Sweep
+    from dqn_pl.studies.sweep.schema import MAX_TRIALS
 
     if len(args.config) > 1:
         raise InputError("sweep takes one --config. To merge recipes, list them under base.")

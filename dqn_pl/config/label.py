@@ -1,6 +1,6 @@
 """The key `recipe` loads nothing, so it must not pass one agent off as another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from dqn_pl.config.files import read_yaml, shipped
 from dqn_pl.config.keys import as_tree, flatten, validate
@@ -8,7 +8,10 @@ from dqn_pl.config.layers import Assignment, apply, is_saved_whole, read_layer
 from dqn_pl.config.schema import Config
 from dqn_pl.support.errors import InputError
 
-_AGENT_SECTIONS = ("model", "optimizer", "replay")
+# Someone who believed that the recipe was loaded would not repeat its value for one of these keys,
+_DEFINING = ("env.", "model.", "replay.")
+# but might well for these.
+_EVERYDAY = ("env.id", "replay.capacity", "replay.warmup_steps")
 
 
 def check_label(config: Config, loaded: Sequence[str], own: Sequence[list[Assignment]]) -> None:
@@ -22,24 +25,23 @@ def check_label(config: Config, loaded: Sequence[str], own: Sequence[list[Assign
         return
     given = {each.key for layer in own if not is_saved_whole(layer) for each in layer}
     is_file = label.endswith((".yaml", ".yml", ".json"))
-    if is_file or (label in shipped("configs") and not _resembles(config, given)):
+    if is_file or (label in shipped("configs") and not _is_rebuilt(config, given)):
         raise InputError(
-            f"recipe is only a label, and would load nothing from {label[:100]}. Give that to"
-            " --config, or to a sweep's base. Or choose another label."
+            f"recipe is only a label, and loads nothing. Use --config {label[:100]}, or base in a"
+            " sweep. If you meant a label, choose one that names no recipe or file."
         )
 
 
-def _resembles(config: Config, given: set[str]) -> bool:
-    """Whether the user gave the agent one of the recipe's values, or the recipe would add none."""
-    agreement = _agreement(config)
-    return all(agrees for key, agrees in agreement.items() if key not in given) or any(
-        agreement.get(key) for key in given if key.startswith(_AGENT_SECTIONS)
-    )
-
-
-def _agreement(config: Config) -> Mapping[str, bool]:
-    """For each key of the recipe that the config is named after, whether it has that value."""
+def _is_rebuilt(config: Config, given: set[str]) -> bool:
+    """Whether the user set something that marks the named recipe, or it would add nothing."""
     layer = read_layer(read_yaml(shipped("configs")[config.recipe]))
     layer = [each for each in layer if each.path[0] != "per_game"]
-    ours, theirs = (flatten(as_tree(one)) for one in (config, validate(Config, apply(layer))))
-    return {each.key: ours.get(each.key) == theirs.get(each.key) for each in layer}
+    recipe = validate(Config, apply(layer))
+    ours, theirs, defaults = (flatten(as_tree(one)) for one in (config, recipe, Config()))
+    return all(
+        ours.get(each.key) == theirs.get(each.key) for each in layer if each.key not in given
+    ) or any(
+        ours.get(key) == theirs.get(key) != defaults.get(key)
+        for key in given
+        if key.startswith(_DEFINING) and key not in _EVERYDAY
+    )

@@ -132,7 +132,9 @@ def test_later_sources_win_and_a_file_beats_a_name(cli):
         "--recipe der",
         "--recipe fast",
         "--recipe configs/der.yaml",
-        "--recipe der --optimizer.lr 1e-3 --total_steps 1e5",
+        "--recipe der --optimizer.lr 1e-4 --total_steps 1e5 --replay.capacity 1e5",
+        "--recipe iqn --model.network nature --optimizer.name adam",
+        "--recipe quick --env.id pong",
         "--config der --recipe drq",
         "--config mine.yaml",
     ],
@@ -148,6 +150,7 @@ def test_a_label_does_not_pass_for_loading_a_recipe(refused, flags):
         ("der", ["der", "fast"]),
         ("double_dqn", ["cartpole", {"model.double": True}]),
         ("nature2015", [{"optimizer.lr": 1e-3, "env.id": "pong"}]),
+        ("sticky", ["nature2015", {"env.sticky_action_probability": 0.25}]),
         ("my idea", []),
     ],
 )

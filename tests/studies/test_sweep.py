@@ -13,6 +13,7 @@ from helpers import (
     COMMAND,
     ROOT,
     assert_same_run,
+    cartpole,
     read_wandb,
     results,
     sweep_file,
@@ -256,7 +257,10 @@ def test_a_study_of_every_released_format_opens_and_extends(
         ({"settings": {"a": {"recipe": "drq", "optimizer.lr": 1}}}, "With a: recipe is only"),
         ({"grid": {"base": ["der"]}}, "leave out the sweep's"),
         ({"settings": {"a": {"base": "der"}}}, "leave out the sweep's"),
-        ({"base": None, "settings": {"a": {}, "b": {"base": "der"}}}, "base is missing"),
+        ({"base": None, "settings": {"a": {}, "b": {"base": "der"}}}, "With a: The key base"),
+        ({"base": None, "grid": {"base": ["der"]}, "settings": {"a": {"base": "pqn"}}}, "both"),
+        ({"base": None, "grid": {"base": ["der"]}, "best_over": ["base"]}, "cannot choose"),
+        ({"base": None, "search": {"base": ["der", "drq"]}}, "cannot choose"),
         ({"base": None, "grid": {"base": ["cartpole", "dr"]}}, "Did you mean"),
         ({"base": None, "grid": {"base": [{"seed": 1}]}}, "base"),
         ({"grid": TWO_BY_TWO, "exclude": [{"replay.enabled": 7}]}, "matches no cell"),
@@ -298,6 +302,22 @@ def test_a_cell_takes_its_own_base_and_nothing_of_anothers():
     assert configs(base="der", settings={"a": {}, "b": {"base": "drq"}}) == [der, drq]
     assert configs({"base": "drq"}, grid={"base": ["der", "drq"]}) == [drq]
     assert configs(grid={"base": [["der", "fast"]]}) == [load_config("der", "fast")]
+    assert configs({"grid.base": ["der", "drq"]}, base="der") == [der, drq]
+    assert len(configs(base="der", settings={"a": {"recipe": "x"}, "b": {"model.gamma": 0.9}})) == 2
+    with pytest.raises(ValueError, match="would merge"):
+        configs({"base": ["der", "drq"]}, grid={"base": ["der", "drq", "iqn"]})
+
+
+def test_a_study_goes_on_without_its_first_base(cli, refused, in_process_trials):
+    for name in "abc":
+        write_yaml(f"{name}.yaml", cartpole({"total_steps": 8}))
+    write_yaml("s.yaml", {"grid": {"base": ["a.yaml", "b.yaml"]}})
+    assert cli(*SWEEP)[0] == 0
+    Path("a.yaml").unlink()
+    assert "a.yaml is neither" in refused(*SWEEP, "--base", "c.yaml")
+    assert "model.gamma was" in refused(*SWEEP, "--base", "b.yaml", "--model.gamma", 0.5)
+    assert cli(*SWEEP, "--grid.base", "[b.yaml, c.yaml]")[0] == 0
+    assert sorted(row["variant"] for row in results("study")) == ["a.yaml", "b.yaml", "c.yaml"]
 
 
 def test_recipes_are_swept_and_reported_under_their_names(cli, in_process_trials):

@@ -97,14 +97,19 @@ def _check_parent(config: Config) -> None:
 
 def _check_same_study(sweep: Sweep, saved: Manifest, folder: StudyFolder) -> None:
     """More seeds, values, candidates or steps extend a study. Anything else would mix two."""
-    old, new = validate(Config, saved.anchor_config), sweep.config(saved.anchor_params)
-    changes = _changes(old, new, can_extend=not sweep.file.search)
+    runs = ((trial.params, folder.run(trial)) for trial in saved.trials.values())
+    begun = {cell_key(params): run for params, run in runs if run.config.exists()}
+    old = validate(Config, saved.anchor_config)
+    try:
+        changes = _changes(old, sweep.config(saved.anchor_params), can_extend=not sweep.file.search)
+    except InputError:  # the anchor's base is gone, so only the cells that remain can be compared
+        if sweep.file.search or not any(cell_key(params) in begun for params, _ in sweep.cells):
+            raise
+        changes = []
     if set(saved.varied) != set(sweep.file.varied):
         changes.insert(0, f"it varied {saved.varied}, now {sweep.file.varied}")
     changes += identity.differences(saved.search, search_space(sweep))
     # A setting, or a game's exception, can change one cell and leave the anchor as it was.
-    runs = ((trial.params, folder.run(trial)) for trial in saved.trials.values())
-    begun = {cell_key(params): run for params, run in runs if run.config.exists()}
     for params, cell in [] if changes or sweep.file.search else sweep.cells:
         if run := begun.get(cell_key(params)):
             own = _changes(run.read_config(), cell, can_extend=True)

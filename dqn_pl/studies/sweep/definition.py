@@ -1,13 +1,11 @@
-"""A sweep file, and the configs that it stands for."""
+"""The configs that a sweep file and its flags stand for."""
 
 import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
-
-from pydantic import Field, model_validator
+from typing import Any
 
 from dqn_pl.config import Config, load_config
 from dqn_pl.config.files import find, read_yaml
@@ -15,83 +13,9 @@ from dqn_pl.config.games import resolve_game
 from dqn_pl.config.keys import flatten, lookup, validate
 from dqn_pl.config.layers import read_layer
 from dqn_pl.config.redaction import redact
-from dqn_pl.config.values import Plain, PositiveCount, Real, Section, Seed, Text
 from dqn_pl.runs.study import BASE, SETTING, cell_label
+from dqn_pl.studies.sweep.schema import SET_BY_THE_SWEEP, Base, Range, SweepFile
 from dqn_pl.support.errors import InputError
-
-MAX_TRIALS = 10_000
-_SET_BY_THE_SWEEP = {"seed", "run_dir", "variant"}
-
-
-class Range(Section):
-    low: Real
-    high: Real
-    log: bool = False
-    integer: bool = False
-
-
-class _Base(Section):
-    base: Text | list[Text]
-
-
-class SweepFile(Section):
-    base: Text | list[Text] | None = None
-    overrides: dict[str, Plain] = {}
-    seeds: list[Seed] = Field(default=[0], min_length=1)
-    grid: dict[str, list[Plain]] = {}
-    settings: dict[Text, dict[str, Plain]] = {}
-    exclude: list[dict[str, Plain]] = []
-    best_over: list[Text] = []
-    search: dict[str, Range | list[Plain]] = {}
-    trials: PositiveCount = Field(default=20, le=MAX_TRIALS)
-    prune: bool = True
-    fresh_seeds: PositiveCount = Field(default=3, le=100)
-
-    @property
-    def axes(self) -> dict[str, list[Any]]:
-        return ({SETTING: list(self.settings)} if self.settings else {}) | self.grid
-
-    @property
-    def varied(self) -> list[str]:
-        return list(self.search or self.axes)
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        if self.search and (self.axes or self.exclude or self.best_over):
-            raise ValueError(
-                "search makes a tuning study, which takes no grid, settings or exclude"
-            )
-        if not self.search and (
-            stray := self.model_fields_set & {"trials", "prune", "fresh_seeds"}
-        ):
-            raise ValueError(f"{min(stray)} belongs to a tuning study, which has search")
-        if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("seeds holds a seed twice")
-        given = {*self.varied, *self.overrides, *(key for s in self.settings.values() for key in s)}
-        if reserved := given & _SET_BY_THE_SWEEP:
-            raise ValueError(f"The sweep sets {min(reserved)} itself; use seeds and --sweep_dir")
-        if "recipe" in self.varied or any(s.keys() == {"recipe"} for s in self.settings.values()):
-            raise ValueError("recipe is only a label. To compare recipes, vary base")
-        every_setting = self.settings and all(BASE in s for s in self.settings.values())
-        if self.base is not None and (BASE in self.varied or every_setting):
-            raise ValueError("Every cell has a base of its own, so leave out the sweep's")
-        for key, values in (self.axes | self.search).items():
-            if isinstance(values, Range):
-                if values.low >= values.high or (values.log and values.low <= 0):
-                    raise ValueError(f"search.{key}: low must be below high, and above 0 with log")
-            elif not values:
-                raise ValueError(f"{key} has no values")
-            elif len(set(map(repr, redact(values, key)))) < len(set(map(repr, values))):
-                raise ValueError(f"{key} has values that differ only in what looks like a secret")
-        for key in (*self.best_over, *(key for cell in self.exclude for key in cell)):
-            if key not in self.axes:
-                raise ValueError(f"{key}, in best_over or exclude, is not a key of the grid")
-        if "env.id" in self.best_over:
-            raise ValueError("best_over cannot choose between games")
-        cells = self.trials if self.search else math.prod(map(len, self.axes.values()))
-        if cells * len(self.seeds) > MAX_TRIALS:
-            raise ValueError(f"The sweep has more than {MAX_TRIALS:,} trials")
-        return self
 
 
 class Sweep:
@@ -121,10 +45,13 @@ class Sweep:
         if head == "overrides" and rest:
             self._flags.append({rest: value})
         elif isinstance(tree.get("grid"), dict) and key in tree["grid"]:
+            if key == BASE and isinstance(value, list):
+                raise InputError("--base would merge those recipes. To compare them: --grid.base.")
             return tree | {"grid": tree["grid"] | {key: [value]}}
         elif key in SweepFile.model_fields:
             return _with_dotted_keys(tree | {key: value})
         elif head in ("grid", "search") and isinstance(tree.get(head, {}), dict):
+            tree = tree | {BASE: None} if rest == BASE else tree
             return _with_dotted_keys(tree | {head: tree.get(head, {}) | {rest: value}})
         else:
             self._flags.append(flag)
@@ -135,7 +62,7 @@ class Sweep:
         varied = [*({key: None} for key in self.file.varied), *self.file.settings.values()]
         paths = {each.path for keys in varied for each in read_layer(keys) if not each.appends}
         for given in (each for flag in self._flags for each in read_layer(flag)):
-            if given.key in _SET_BY_THE_SWEEP:
+            if given.key in SET_BY_THE_SWEEP:
                 raise InputError(f"The sweep sets {given.key} itself; use --seeds and --sweep_dir.")
             if any(given.path[: len(path)] == path for path in paths):
                 raise InputError(f"--{given.key} cannot be given: the sweep varies it.")
@@ -144,8 +71,8 @@ class Sweep:
         """The config of one cell or candidate, before its seed and labels."""
         setting = dict(self.file.settings.get(params.get(SETTING, ""), {}))
         keys = {key: value for key, value in params.items() if key != SETTING}
-        bases = self._find_bases(keys.pop(BASE, setting.pop(BASE, self.file.base)))
         try:
+            bases = self._find_bases(keys.pop(BASE, setting.pop(BASE, self.file.base)))
             return load_config(
                 self._defaults, *bases, self.file.overrides, *self._flags, setting, keys
             )
@@ -154,7 +81,7 @@ class Sweep:
             raise InputError(f"{where}{error}") from error
 
     def _find_bases(self, base: Any) -> list[Path]:
-        base = validate(_Base, {} if base is None else {BASE: base}).base
+        base = validate(Base, {} if base is None else {BASE: base}).base
         names = [base] if isinstance(base, str) else base
         return [find(name, "configs", beside=self._folder) for name in names]
 

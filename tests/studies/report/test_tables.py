@@ -189,7 +189,7 @@ def test_a_result_outlives_its_extension(cli, diverged):
 def test_another_agent_stands_below_the_two_by_two(cli):
     for score, switches in enumerate(itertools.product((True, False), repeat=2)):
         made_up(f"runs/{score}", score, dict(zip(SWITCHES, switches, strict=True)))
-    made_up("runs/pqn", 9, dict.fromkeys(SWITCHES, False) | {"recipe": "pqn", "env.num_envs": 8})
+    made_up("runs/pqn", 9, dict.fromkeys(SWITCHES, False) | {"recipe": "pqn", "env.num_envs": 128})
     cli("report", "runs")
     assert "3.0 1 seed paper: 3.2 pqn (replay off) 9.0 1 seed" in page_text()
     assert "pqn & $9.0$" in Path("report/table.tex").read_text()
