@@ -38,7 +38,7 @@ replay:
   importance_anneal_steps: null
 epsilon:
   end: 0.01
-  anneal_steps: 2_000
+  anneal_steps: 2_000            # as DER.gin says; Dopamine's code holds ε at 0.01 throughout
 eval:
   every_steps: null              # the benchmark scores the last agent only
   epsilon: 0.001

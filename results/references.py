@@ -62,7 +62,7 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
         mean, deviation = ATARI_100K[config.recipe, config.env.id]
         rows.append(
             [
-                f"`{config.recipe}`, {config.env.id}",
+                f"`{config.recipe}`, {config.env.id}, seed {config.seed}",
                 ours.text(),
                 terminal.number(mean),
                 " to ".join(terminal.number(mean + side * deviation) for side in (-2, 2)),
