@@ -46,6 +46,18 @@ def project(values: Tensor, masses: Tensor, support: Tensor) -> Tensor:
     return ((1 - distances).clamp(min=0) * masses.unsqueeze(2)).sum(1)
 
 
+def gaussian_histogram(means: Tensor, centres: Tensor, deviation_in_bins: float) -> Tensor:
+    """The mass of a Gaussian in each of Z even bins (Imani and White 2018): [B], [Z] -> [B, Z].
+
+    A mean beyond the outer centres is moved onto them, or no bin would hold any mass.
+    """
+    width = centres[1] - centres[0]
+    edges = torch.cat([centres - width / 2, centres[-1:] + width / 2])
+    offsets = edges - means.clamp(centres[0], centres[-1]).unsqueeze(1)
+    masses = torch.special.ndtr(offsets / (deviation_in_bins * width)).diff()
+    return masses / masses.sum(1, keepdim=True)
+
+
 def cross_entropy(logits: Tensor, target_masses: Tensor) -> Tensor:
     """The last line of Algorithm 1 in Bellemare et al. 2017. Both are [B, Z]."""
     assert_shape((len(logits), logits.shape[-1]), logits, target_masses)

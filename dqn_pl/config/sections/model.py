@@ -69,10 +69,10 @@ class ModelConfig(Section):
     """Factorised weight noise (Fortunato et al. 2018). Evaluation uses the mean weights."""
     noisy_sigma: Positive = 0.5
     """Initial scale of that noise."""
-    head: Literal["scalar", "categorical", "quantile", "implicit_quantile"] = "scalar"
-    """scalar, or a distribution: categorical (C51), quantile (QR-DQN), implicit_quantile (IQN)."""
+    head: Literal["scalar", "hl_gauss", "categorical", "quantile", "implicit_quantile"] = "scalar"
+    """scalar, hl_gauss, categorical (C51), quantile (QR-DQN) or implicit_quantile (IQN)."""
     atoms: PositiveCount = Field(default=51, ge=2, le=1000)
-    """Atoms of the categorical head."""
+    """Atoms of the categorical head, or the centres of hl_gauss's bins."""
     value_min: Real = -10.0
     """Its lowest atom."""
     value_max: Real = 10.0

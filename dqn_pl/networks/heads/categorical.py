@@ -24,7 +24,7 @@ class CategoricalHead(Head):
         return logits
 
     def q_values(self, outputs: Tensor) -> Tensor:
-        return (outputs.softmax(2) * self.support).sum(2)
+        return (outputs.softmax(-1) * self.support).sum(-1)
 
     def loss(
         self, outputs: Tensor, next_outputs: Tensor, next_actions: Tensor, batch: Batch
