@@ -31,7 +31,7 @@ test-learning: .venv/all  ## The cartpole recipe on three seeds
 	$(BIN)/pytest -q -n 2 -m slow tests/algorithm/test_learning.py
 
 test-slurm: .venv/all  ## As root, with Debian's slurmctld, slurmd, slurm-client, munge and iproute2
-	unshare --net tests/with_slurm.sh $(BIN)/pytest -q -m slow tests/studies/test_slurm.py
+	unshare --net tests/with_slurm.sh $(BIN)/pytest -q -m slow tests/sweep/test_slurm.py
 
 test-cuda: .venv/all  ## On a machine with a GPU
 	$(BIN)/pytest -q -n 4 -m cuda tests/accelerate/test_cuda.py

@@ -13,7 +13,7 @@ from dqn_pl.config.files import dump_yaml, shipped
 from dqn_pl.config.keys import fields
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.signals import stop_signals
-from dqn_pl.training.tracking import trials
+from dqn_pl.tracking import trials
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

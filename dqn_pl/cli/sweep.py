@@ -51,8 +51,8 @@ def _slurm_parameters(words: list[str]) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     from dqn_pl.runs.study import StudyFolder
-    from dqn_pl.studies.sweep.definition import Sweep
-    from dqn_pl.studies.sweep.schema import MAX_TRIALS
+    from dqn_pl.sweep.definition import Sweep
+    from dqn_pl.sweep.schema import MAX_TRIALS
 
     if len(args.config) > 1:
         raise InputError("sweep takes one --config. To merge recipes, list them under base.")
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
 
     from dqn_pl.studies.report import write_report
     from dqn_pl.studies.report.publish import publish
-    from dqn_pl.studies.sweep.study import dry_run, run_study
+    from dqn_pl.sweep.study import dry_run, run_study
 
     if args.dry_run:
         dry_run(sweep, folder)

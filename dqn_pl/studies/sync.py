@@ -13,9 +13,9 @@ from dqn_pl.runs.discovery import discover
 from dqn_pl.runs.study import StudyFolder
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError, RunError
-from dqn_pl.training.tracking.destination import Destination, begun_trials
-from dqn_pl.training.tracking.messages import NOT_LOGGED_IN, Failed, Setup, Synced
-from dqn_pl.training.tracking.process import ClientProcess
+from dqn_pl.tracking.destination import Destination, begun_trials
+from dqn_pl.tracking.messages import NOT_LOGGED_IN, Failed, Setup, Synced
+from dqn_pl.tracking.process import ClientProcess
 
 
 def sync(folders: Sequence[Path], keys: WandbConfig) -> None:

@@ -25,13 +25,13 @@ from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import DivergedError, RunError, Stopped, StopRequestedError
 from dqn_pl.support.signals import StopRequest
+from dqn_pl.tracking.live import LiveUpload, holds_rows_back
 from dqn_pl.training import messages, platform, resources
 from dqn_pl.training.checkpoint_io import RunCheckpointIO
 from dqn_pl.training.data import DQNData, act_as_rank_zero
 from dqn_pl.training.loggers import RunLogger
 from dqn_pl.training.start import Start
 from dqn_pl.training.summary import summarize
-from dqn_pl.training.tracking.live import LiveUpload, holds_rows_back
 from dqn_pl.training.trainer import build_trainer
 
 

@@ -14,12 +14,12 @@ from dqn_pl.runs.user_code import find_user_code
 from dqn_pl.support import seeds, terminal
 from dqn_pl.support.errors import DivergedError, InputError, Stopped, StopRequestedError
 from dqn_pl.support.signals import StopRequest
+from dqn_pl.tracking import trials
+from dqn_pl.tracking.live import LiveUpload
 from dqn_pl.training import messages, platform
 from dqn_pl.training.assembly import Training
 from dqn_pl.training.parent import refuse_parents_folder
 from dqn_pl.training.summary import has_other_rules, score_again
-from dqn_pl.training.tracking import trials
-from dqn_pl.training.tracking.live import LiveUpload
 from dqn_pl.training.trainer import quiet_libraries
 
 _FITTING = threading.Lock()

@@ -14,7 +14,7 @@ from dqn_pl.config import Config
 from dqn_pl.config.files import parse_yaml
 from dqn_pl.config.keys import fields, validate
 from dqn_pl.config.layers import nest
-from dqn_pl.studies.sweep.schema import SweepFile
+from dqn_pl.sweep.schema import SweepFile
 
 TWO = {"trainer.callbacks": ["a.A", {"class_path": "b.B", "init_args": {"tau": 1, "xs": [1, 2]}}]}
 

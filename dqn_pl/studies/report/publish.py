@@ -3,9 +3,9 @@
 from dqn_pl.runs.study import StudyFolder
 from dqn_pl.studies.report.output import Report
 from dqn_pl.support import terminal
-from dqn_pl.training.tracking.destination import Destination, begun_trials
-from dqn_pl.training.tracking.messages import Connected, Failed, Setup, how_to_upload
-from dqn_pl.training.tracking.process import ClientProcess
+from dqn_pl.tracking.destination import Destination, begun_trials
+from dqn_pl.tracking.messages import Connected, Failed, Setup, how_to_upload
+from dqn_pl.tracking.process import ClientProcess
 
 _PATIENCE_SECONDS = 90
 

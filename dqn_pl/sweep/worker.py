@@ -1,4 +1,4 @@
-"""A trial's process: `python -m dqn_pl.studies.sweep.worker CONFIG`."""
+"""A trial's process: `python -m dqn_pl.sweep.worker CONFIG`."""
 
 import os
 import signal

@@ -9,18 +9,18 @@ from dqn_pl.config import redaction
 from dqn_pl.runs import storage
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Manifest, StudyFolder, cell_label
-from dqn_pl.studies.sweep import journal
-from dqn_pl.studies.sweep.ablation import Ablation
-from dqn_pl.studies.sweep.checks import Needs, check_cells, check_continues, search_space
-from dqn_pl.studies.sweep.coordinator import Coordinator
-from dqn_pl.studies.sweep.definition import Sweep
-from dqn_pl.studies.sweep.local import Launcher, LocalLauncher
-from dqn_pl.studies.sweep.slurm import SlurmLauncher
-from dqn_pl.studies.sweep.tuning import Tuning
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
+from dqn_pl.sweep import journal
+from dqn_pl.sweep.ablation import Ablation
+from dqn_pl.sweep.checks import Needs, check_cells, check_continues, search_space
+from dqn_pl.sweep.coordinator import Coordinator
+from dqn_pl.sweep.definition import Sweep
+from dqn_pl.sweep.local import Launcher, LocalLauncher
+from dqn_pl.sweep.slurm import SlurmLauncher
+from dqn_pl.sweep.tuning import Tuning
+from dqn_pl.tracking.live import check_login
 from dqn_pl.training import resources
-from dqn_pl.training.tracking.live import check_login
 
 _SLURM_JOBS = 100
 

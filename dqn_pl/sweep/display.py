@@ -8,8 +8,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from dqn_pl.runs.metrics import latest_metrics
-from dqn_pl.studies.sweep.plan import Job
 from dqn_pl.support import terminal
+from dqn_pl.sweep.plan import Job
 
 _SHOWN = 16
 

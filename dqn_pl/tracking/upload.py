@@ -12,14 +12,14 @@ from filelock import FileLock, Timeout
 from dqn_pl.config import identity, redaction
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.training.tracking import client
-from dqn_pl.training.tracking.destination import (
+from dqn_pl.tracking import client
+from dqn_pl.tracking.destination import (
     DEFAULT_PROJECT,
     Destination,
     fitting_group,
     sweep_of,
 )
-from dqn_pl.training.tracking.history import Ledger, Line
+from dqn_pl.tracking.history import Ledger, Line
 
 # A run that is uploaded later may have trained on another machine.
 NOT_THIS_MACHINE = {

@@ -9,8 +9,8 @@ from optuna.trial import TrialState
 
 from dqn_pl.config import identity
 from dqn_pl.runs.study import cell_key, cell_label
-from dqn_pl.studies.sweep import journal
-from dqn_pl.studies.sweep.plan import Job, Plan
+from dqn_pl.sweep import journal
+from dqn_pl.sweep.plan import Job, Plan
 
 
 def trial_name(params: dict[str, Any], game: str, seed: int) -> str:

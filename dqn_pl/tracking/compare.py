@@ -9,11 +9,11 @@ import wandb
 
 from dqn_pl.config import identity
 from dqn_pl.runs.study import Manifest, StudyFolder
-from dqn_pl.training.tracking import client
-from dqn_pl.training.tracking.destination import Destination, begun_trials, fitting_group, recall
-from dqn_pl.training.tracking.history import Line
-from dqn_pl.training.tracking.messages import Connected, Failed
-from dqn_pl.training.tracking.upload import NOT_THIS_MACHINE, Subject, Upload
+from dqn_pl.tracking import client
+from dqn_pl.tracking.destination import Destination, begun_trials, fitting_group, recall
+from dqn_pl.tracking.history import Line
+from dqn_pl.tracking.messages import Connected, Failed
+from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Subject, Upload
 
 _SECTIONS = {
     "Score": {"eval/score_mean": "Evaluation score", "train/score": "Training score"},

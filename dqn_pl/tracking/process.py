@@ -20,7 +20,7 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from dqn_pl.support.signals import STOP_SIGNALS
-from dqn_pl.training.tracking.messages import TOO_SLOW, Done, Failed
+from dqn_pl.tracking.messages import TOO_SLOW, Done, Failed
 
 # These would tie the client to another process's service, or make it ignore our run ids.
 _NOT_INHERITED = {"SERVICE", "RUN_ID", "SWEEP_ID", "SWEEP_PARAM_PATH", "LAUNCH"}

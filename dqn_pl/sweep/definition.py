@@ -14,8 +14,8 @@ from dqn_pl.config.keys import flatten, lookup, validate
 from dqn_pl.config.layers import read_layer
 from dqn_pl.config.redaction import redact
 from dqn_pl.runs.study import BASE, SETTING, cell_label
-from dqn_pl.studies.sweep.schema import SET_BY_THE_SWEEP, Base, Range, SweepFile
 from dqn_pl.support.errors import InputError
+from dqn_pl.sweep.schema import SET_BY_THE_SWEEP, Base, Range, SweepFile
 
 
 class Sweep:

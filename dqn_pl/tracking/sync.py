@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.training.tracking import client
-from dqn_pl.training.tracking.destination import Destination, recall
-from dqn_pl.training.tracking.history import Line, RecordReader
-from dqn_pl.training.tracking.messages import Failed, Synced
-from dqn_pl.training.tracking.upload import NOT_THIS_MACHINE, Subject, Upload
+from dqn_pl.tracking import client
+from dqn_pl.tracking.destination import Destination, recall
+from dqn_pl.tracking.history import Line, RecordReader
+from dqn_pl.tracking.messages import Failed, Synced
+from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Subject, Upload
 
 _ROW_BYTES = 300
 _SLOW_BYTES_A_SECOND = 100_000

@@ -5,11 +5,11 @@ import signal
 from multiprocessing.connection import Connection
 
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.training.tracking import client
-from dqn_pl.training.tracking.destination import Destination
-from dqn_pl.training.tracking.history import RecordReader
-from dqn_pl.training.tracking.messages import Connected, Failed
-from dqn_pl.training.tracking.upload import BusyError, Subject, Upload
+from dqn_pl.tracking import client
+from dqn_pl.tracking.destination import Destination
+from dqn_pl.tracking.history import RecordReader
+from dqn_pl.tracking.messages import Connected, Failed
+from dqn_pl.tracking.upload import BusyError, Subject, Upload
 
 _POLL_SECONDS = 0.5
 _RECONNECT_SECONDS = 30

@@ -9,7 +9,7 @@ from dqn_pl.config import Config, identity
 from dqn_pl.config.files import read_yaml
 from dqn_pl.config.redaction import redact
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.training.tracking.destination import Destination, sweep_of
+from dqn_pl.tracking.destination import Destination, sweep_of
 
 
 def _trial_id(run: RunFolder) -> str | None:

@@ -27,10 +27,10 @@ from toys import callback
 
 from dqn_pl import fit, load_config, read_metrics
 from dqn_pl.config.files import read_yaml, shipped
-from dqn_pl.studies.sweep import worker
-from dqn_pl.studies.sweep.definition import Sweep
-from dqn_pl.studies.sweep.local import LocalLauncher
-from dqn_pl.studies.sweep.pruning import MedianOverSeeds
+from dqn_pl.sweep import worker
+from dqn_pl.sweep.definition import Sweep
+from dqn_pl.sweep.local import LocalLauncher
+from dqn_pl.sweep.pruning import MedianOverSeeds
 
 SWEEP = "sweep", "--config", "s.yaml", "--sweep_dir", "study", "--workers", "2"
 TWO_BY_TWO = {"replay.enabled": [True, False], "model.target_network": [True, False]}

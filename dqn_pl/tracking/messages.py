@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from dqn_pl.support import terminal
-from dqn_pl.training.tracking.destination import Destination
+from dqn_pl.tracking.destination import Destination
 
 TOO_SLOW = "the upload did not end in time"
 NOT_LOGGED_IN = "you are not logged in to W&B. Run: wandb login"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from dqn_pl.config import redaction
 from dqn_pl.runs.folder import write_config
-from dqn_pl.studies.sweep.display import StudyDisplay
-from dqn_pl.studies.sweep.local import Launcher
-from dqn_pl.studies.sweep.plan import Job, Plan
 from dqn_pl.support.errors import Stopped
 from dqn_pl.support.signals import StopRequest
+from dqn_pl.sweep.display import StudyDisplay
+from dqn_pl.sweep.local import Launcher
+from dqn_pl.sweep.plan import Job, Plan
 
 _POLL_SECONDS = 0.25
 

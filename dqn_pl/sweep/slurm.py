@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from dqn_pl.config import identity
-from dqn_pl.studies.sweep import worker
 from dqn_pl.support.errors import InputError, RunError
 from dqn_pl.support.imports import require_extra
+from dqn_pl.sweep import worker
 
 _QUEUE_SECONDS = 5  # between questions to the controller
 _DEFAULTS = {"time": 1440, "cpus_per_task": 2, "signal_delay_s": 120}

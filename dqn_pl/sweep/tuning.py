@@ -14,12 +14,12 @@ from dqn_pl.config.files import dump_yaml
 from dqn_pl.runs import storage
 from dqn_pl.runs.metrics import read_metrics
 from dqn_pl.runs.study import Candidate, TuningRecord
-from dqn_pl.studies.sweep import journal
-from dqn_pl.studies.sweep.plan import Job, Plan
-from dqn_pl.studies.sweep.pruning import MedianOverSeeds
-from dqn_pl.studies.sweep.schema import Range
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
+from dqn_pl.sweep import journal
+from dqn_pl.sweep.plan import Job, Plan
+from dqn_pl.sweep.pruning import MedianOverSeeds
+from dqn_pl.sweep.schema import Range
 
 
 def _distribution(key: str, space: Range | list[Any]) -> BaseDistribution:

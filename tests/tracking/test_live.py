@@ -30,8 +30,8 @@ from wandb_server import server as server
 from dqn_pl import fit, load_config, read_metrics
 from dqn_pl.config import identity
 from dqn_pl.runs.metrics import MetricsFile
-from dqn_pl.training.tracking import live
-from dqn_pl.training.tracking.destination import fitting_group
+from dqn_pl.tracking import live
+from dqn_pl.tracking.destination import fitting_group
 
 AUTO = {"wandb.mode": "auto", "run_dir": "run"}
 
@@ -96,7 +96,7 @@ def test_after_wandb_login_a_run_is_online_and_whole_and_holds_no_secret(server,
 
 
 ASK = """
-from dqn_pl.training.tracking import client
+from dqn_pl.tracking import client
 setup = client.set_up("auto")
 print(setup.mode, client.settings().base_url, setup.chosen.project, setup.chosen.entity)
 """
@@ -263,7 +263,7 @@ NOTEBOOK = """
 import wandb
 from dqn_pl.config import load_config
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.training.tracking.live import LiveUpload
+from dqn_pl.tracking.live import LiveUpload
 
 wandb.setup(wandb.Settings(project="set-in-code"))
 own = wandb.init(id="own", name="mine")

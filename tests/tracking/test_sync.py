@@ -13,7 +13,7 @@ from wandb_server import server as server
 from dqn_pl import fit, read_metrics
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
-from dqn_pl.training.tracking.history import Ledger, Line, RecordReader
+from dqn_pl.tracking.history import Ledger, Line, RecordReader
 
 
 def released(name, to):

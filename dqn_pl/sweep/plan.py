@@ -9,7 +9,7 @@ import optuna
 from dqn_pl.config import Config
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import Manifest, StudyFolder, Trial
-from dqn_pl.studies.sweep.definition import Sweep
+from dqn_pl.sweep.definition import Sweep
 
 
 @dataclass(eq=False)

@@ -11,8 +11,8 @@ from wandb.apis.public.service_api import ServiceApi
 from wandb.sdk import wandb_setup
 from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
-from dqn_pl.training.tracking.destination import Destination
-from dqn_pl.training.tracking.messages import TOO_SLOW, Setup
+from dqn_pl.tracking.destination import Destination
+from dqn_pl.tracking.messages import TOO_SLOW, Setup
 
 _CONNECT_SECONDS = 15.0
 FINISH_SECONDS = 20.0

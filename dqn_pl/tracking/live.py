@@ -10,9 +10,9 @@ from dqn_pl.config.sections.tracking import WandbConfig
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
-from dqn_pl.training.tracking import trials
-from dqn_pl.training.tracking.destination import Destination, recall
-from dqn_pl.training.tracking.messages import (
+from dqn_pl.tracking import trials
+from dqn_pl.tracking.destination import Destination, recall
+from dqn_pl.tracking.messages import (
     NOT_LOGGED_IN,
     TOO_SLOW,
     Connected,
@@ -21,7 +21,7 @@ from dqn_pl.training.tracking.messages import (
     Setup,
     how_to_upload,
 )
-from dqn_pl.training.tracking.process import ClientProcess
+from dqn_pl.tracking.process import ClientProcess
 
 log = logging.getLogger(__name__)
 

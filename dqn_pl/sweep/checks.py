@@ -15,8 +15,8 @@ from dqn_pl.networks import build_network
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Manifest, StudyFolder, cell_key, cell_label
 from dqn_pl.runs.user_code import UserCode, find_user_code
-from dqn_pl.studies.sweep.definition import Sweep
 from dqn_pl.support.errors import InputError
+from dqn_pl.sweep.definition import Sweep
 from dqn_pl.training import resources
 from dqn_pl.training.branch import check_branch
 from dqn_pl.training.parent import load_initial_weights

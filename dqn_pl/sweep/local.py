@@ -38,7 +38,7 @@ class LocalLauncher:
             )
         with config_file.with_suffix(".log").open("wb") as log:
             self._processes[config_file] = subprocess.Popen(
-                [sys.executable, "-u", "-m", "dqn_pl.studies.sweep.worker", str(config_file)],
+                [sys.executable, "-u", "-m", "dqn_pl.sweep.worker", str(config_file)],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

@@ -11,8 +11,8 @@ from wandb_server import server as server
 from dqn_pl import fit, load_config, read_metrics
 from dqn_pl.config.files import read_yaml
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.training.tracking.destination import recall
-from dqn_pl.training.tracking.trials import in_its_own_folder
+from dqn_pl.tracking.destination import recall
+from dqn_pl.tracking.trials import in_its_own_folder
 
 
 def as_the_agent(monkeypatch, run_id, values):
