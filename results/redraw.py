@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dqn_pl import read_metrics
+from dqn_pl.report import Options, answer
+from dqn_pl.report.blocks import Chart, Table, Value
+from dqn_pl.report.charts import chart
+from dqn_pl.report.collect import collect
+from dqn_pl.report.comparison import Comparison, compare
+from dqn_pl.report.figures import Figures
+from dqn_pl.report.history import EVALUATION_SCORE
+from dqn_pl.report.panels import panel
+from dqn_pl.report.results import final_results
+from dqn_pl.report.style import line_styles, paper_style
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import cell_label
-from dqn_pl.studies.report import Options, answer
-from dqn_pl.studies.report.blocks import Chart, Table, Value
-from dqn_pl.studies.report.charts import chart
-from dqn_pl.studies.report.collect import collect
-from dqn_pl.studies.report.comparison import Comparison, compare
-from dqn_pl.studies.report.figures import Figures
-from dqn_pl.studies.report.history import EVALUATION_SCORE
-from dqn_pl.studies.report.panels import panel
-from dqn_pl.studies.report.results import final_results
-from dqn_pl.studies.report.style import line_styles, paper_style
 from dqn_pl.support import terminal
 from results import references
 

@@ -9,9 +9,9 @@ from typing import Any
 from dqn_pl import read_metrics
 from dqn_pl.evaluation import scores
 from dqn_pl.evaluation.estimates import mean_interval
+from dqn_pl.report.baselines.dopamine import ITERATION_STEPS
+from dqn_pl.report.blocks import Table
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.studies.report.baselines.dopamine import ITERATION_STEPS
-from dqn_pl.studies.report.blocks import Table
 from dqn_pl.support import terminal
 
 # Dopamine's published baselines (github.com/google/dopamine), its RMSProp DQN on Breakout: the

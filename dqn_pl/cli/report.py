@@ -103,8 +103,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--labels takes a different label for each name given to --variants.")
     width = _inches(args.width)
 
+    from dqn_pl.report import Options, write_report
     from dqn_pl.runs.study import StudyFolder
-    from dqn_pl.studies.report import Options, write_report
 
     options = Options(
         baselines=args.baseline,

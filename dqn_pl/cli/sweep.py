@@ -64,8 +64,8 @@ def run(args: argparse.Namespace) -> None:
     if folder.manifest.is_file():
         sweep.keep_rules_of(folder.read().anchor_config)
 
-    from dqn_pl.studies.report import write_report
-    from dqn_pl.studies.report.publish import publish
+    from dqn_pl.report import write_report
+    from dqn_pl.studies.publish import publish
     from dqn_pl.sweep.study import dry_run, run_study
 
     if args.dry_run:

@@ -72,8 +72,8 @@ def _upload(runs: list[Path], asked: Destination) -> int:
 
 
 def _compare(sweep: StudyFolder) -> bool:
-    from dqn_pl.studies.report import write_report  # only a sweep pays for matplotlib
-    from dqn_pl.studies.report.publish import publish
+    from dqn_pl.report import write_report  # only a sweep pays for matplotlib
+    from dqn_pl.studies.publish import publish
 
     with tempfile.TemporaryDirectory() as scratch:  # the sweep's own report stays as it is
         with redirect_stdout(io.StringIO()):

@@ -1,0 +1,111 @@
+"""Other people's curves. The files here are made up, in the layouts that people publish."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from made_up_runs import csv_rows, drawn, logged, made_up, page_text
+
+from dqn_pl.report.baselines import read_baselines
+
+HEADER = "variant,game,seed,metric,agent_steps,value\n"
+
+
+def dopamine_file(name, seeds_together=False):
+    """Two seeds, which score the iteration's number and two more."""
+    order = [(seed, iteration) for seed in (0, 1) for iteration in range(8)]
+    order.sort(key=lambda pair: pair[seeds_together])
+    rows = [{"Iteration": i, "Value": i + 2.0 * seed, "Agent": "DQN"} for seed, i in order]
+    Path(name).write_text(json.dumps(rows))
+    return name
+
+
+def ours(**keys):
+    rows = logged("train/score", range(10), every=100_000)
+    rows += logged("eval/score_mean", [50], every=500_000)
+    made_up("runs/a", 60, {"total_steps": 1_000_000} | keys, rows=rows)
+
+
+@pytest.mark.parametrize("seeds_together", [False, True])
+def test_dopamines_iterations_become_steps_beside_our_training_scores(cli, seeds_together):
+    ours()
+    files = dopamine_file("breakout.json", seeds_together), dopamine_file("pong.json")
+    _, out, _ = cli("report", "runs", "--baseline", *files)
+    theirs = drawn("agent_steps", "mean", "low", "high", variant="Dopamine DQN")
+    assert theirs == [(250_000 * (i + 1), i + 1, i, i + 2) for i in range(4)]
+    assert drawn("agent_steps", "mean", variant="nature2015")[:2] == [(250_000, 0.5), (500_000, 3)]
+    assert csv_rows("curves.csv", variant="Dopamine DQN", seed="1")[-1]["agent_steps"] == "2000000"
+    table = Path("report/table.tex").read_text()
+    assert "nature2015 & $8.0$ (1)" in table and r"Dopamine DQN & $4.0 \pm 12.7$ (2)" in table
+    for text in table, page_text(), Path("report/figure.tex").read_text(), " ".join(out.split()):
+        assert "sticky actions (0.25 there, none here), no-op starts (none there, 30 here)" in text
+    assert "pong.json is not drawn" in out
+
+
+def test_each_side_has_its_own_frame_skip_and_a_baseline_has_no_wall_time(cli):
+    ours(**{"env.id": "space_invaders", "env.frame_skip": 3})
+    file = dopamine_file("spaceinvaders_CNN (1).json")
+    cli("report", "runs", "--baseline", file, "--x", "frames", "--smooth", "0")
+    assert drawn("frames", variant="Dopamine DQN (CNN)")[0] == (1_000_000,)
+    assert drawn("frames", variant="nature2015")[0] == (300_000,)
+    assert "frame skip (4 there, 3 here)" in page_text()
+    cli("report", "runs", "--baseline", file, "--x", "time")
+    assert "with its wall time: “Dopamine DQN (CNN)”" in page_text()
+
+
+def test_our_own_curves_come_back_as_they_went_out(cli, refused):
+    ours(variant="=mine, 1")
+    cli("report", "runs")
+    assert "write over" in refused("report", "runs", "--baseline", "report/curves.csv")
+    shutil.copy("report/curves.csv", "old.csv")
+    cli("report", "runs", "--baseline", "old.csv")
+    points = drawn("agent_steps", "mean", variant="'=mine, 1 (old.csv)")
+    assert points == drawn("agent_steps", "mean", variant="'=mine, 1") == [(5e5, 50), (1e6, 60)]
+    assert "(old.csv) 60.0 1 seed its evaluation at 1,000,000 steps" in page_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "A,pong,0,m,2000,-1234.5\nA,pong,0,m,1000,0.25\nA,pong,0,m,3000,#N/A\n,,,,,\n",
+        "\ufeffMy results\r\n\r\nValue;Agent Steps;Metric;Seed;Game;Variant;Note\r\n"
+        "0,25;1.000;m;0;Pong;A;\r\n-1.234,5;2.000;m;0;Pong;A;x\r\n",
+        HEADER + 'A, ALE/Pong-v5, 0, m, "1,000", 2.5E-01\rA,pong,0,m,2E+03,"−1,234.50"\rSource: me',
+        HEADER + "A,pong,0.0,m,1000,0.25\nＡ,pong,0,m,2000,-1234.5\n",
+        HEADER.replace(",", "\t") + "A\tpong\t0\tm\t1 000\t.25\nA\tpong\t0\tm\t2\u00a0000\t-1234.5",
+    ],
+)
+def test_csv_as_spreadsheets_save_it(text):
+    Path("b.csv").write_bytes(text.encode())
+    (baseline,) = read_baselines([Path("b.csv")])
+    curve = baseline.histories["0"].curves["m"]
+    assert (baseline.label, baseline.game) == ("A", "pong")
+    assert [part.tolist() for part in curve] == [[1000, 2000], [0.25, -1234.5]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("absent.csv", None, "No such file"),
+        ("b.csv", b"", "no column named variant"),
+        ("b.csv", HEADER.encode(), "no values"),
+        ("b.csv", HEADER.encode("utf-16"), "UTF-8"),
+        ("b.csv", b"variant,game,seed,metric,frames,value\n", "no column named agent_steps"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1,high".encode(), "line 2: 'high' is not a number"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1,000,5".encode(), "line 2 has 7 cells"),
+        ("b.csv", f"{HEADER}A,pong,0,m,-1,5".encode(), "out of range"),
+        ("b.csv", f'{HEADER}A,pong,0,m,1,"1,234"'.encode(), "1234 or 1.234"),
+        ("b.csv", f"{HEADER},pong,0,m,1,5".encode(), "line 2 has no variant"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1,5\nA;pong;0;m;2;6".encode(), "line 3 has 1 cell"),
+        ("pong.json", b"<html>", "not valid JSON"),
+        ("pong.vg.json", b'{"layer": []}', "not a list of rows"),
+        ("pong.json", b'[{"Iteration": "one", "Value": 1, "Agent": "A"}]', "row 1"),
+        ("data.json", b"[]", "gives no Atari game"),
+    ],
+)
+def test_a_file_that_cannot_be_read_gets_a_line_with_the_cause(refused, name, content, said):
+    if content is not None:
+        Path(name).write_bytes(content)
+    message = refused("report", ".", "--baseline", name)
+    assert name in message and said in message
