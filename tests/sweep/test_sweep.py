@@ -220,7 +220,7 @@ def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, in_process_trials):
         assert "1 of those runs diverged" in Path("study", name).read_text()
 
 
-@pytest.mark.parametrize("fixture", ["studies-1"])
+@pytest.mark.parametrize("fixture", ["studies-1", "studies-2"])
 @pytest.mark.parametrize(
     ("kind", "more", "steps", "optuna_total"),
     [("ablation", {"overrides": {"total_steps": 180}}, 180, 4), ("tuning", {"trials": 2}, 120, 2)],
