@@ -22,7 +22,7 @@ from dqn_pl.runs.checkpoint import EXPERIENCE, HEADER, read_checkpoint
 from dqn_pl.runs.migrations import upgrade_checkpoint
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
-from dqn_pl.support.imports import import_class
+from dqn_pl.support.imports import import_class, resolve_arguments
 
 Checkpoint = dict[str, Any]
 _ALREADY_PLAIN = {"state_dict", "loops", EXPERIENCE}
@@ -142,7 +142,7 @@ class CheckpointedModule(lightning.LightningModule):
     @classmethod
     def build(cls, config: Config, /, **arguments: Any) -> Self:
         """This class, from a config and its `model.init_args`."""
-        arguments = config.model.init_args | arguments
+        arguments = resolve_arguments(config.model.init_args) | arguments
         cls.check_arguments(arguments)
         module = cls(config, **arguments)
         module.give_target_the_online_layers()

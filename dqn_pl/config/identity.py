@@ -15,7 +15,7 @@ from typing import Any
 
 from dqn_pl.config.files import dump_yaml, read_yaml
 from dqn_pl.config.keys import flatten, validate
-from dqn_pl.config.redaction import redact
+from dqn_pl.config.redaction import is_unknown, redact
 from dqn_pl.config.schema import Config
 from dqn_pl.config.sections.trainer import CallbackSpec
 from dqn_pl.support.errors import InputError
@@ -76,7 +76,9 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         f"{key} was {show(before)}, now {show(now)}"
         for key, (before, now) in pairs.items()
         # A mapping that was filled or emptied shows under its own keys.
-        if before != now and not (key in sections and {} in (before, now))
+        if before != now
+        and not is_unknown(before)
+        and not (key in sections and {} in (before, now))
     ]
 
 

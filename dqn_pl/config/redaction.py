@@ -1,84 +1,75 @@
-"""Keeps keys, tokens and passwords out of everything that people share.
+"""Hides the secrets among a class's arguments in whatever leaves a run's folder.
 
-A secret is text among the arguments of a class that the config names. It is known by the
-argument's name or by its own shape. docs/runs.md states the rule for users.
+A hidden value keeps a digest, so it still tells two experiments apart. Nothing is built from one:
+`support.imports.resolve_arguments` refuses it. docs/runs.md states the rule for users.
 """
 
 import copy
+import functools
 import hashlib
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from dqn_pl.config.keys import OWN_ARGUMENTS, as_tree
 from dqn_pl.config.schema import Config
-from dqn_pl.support.errors import InputError
-
-HIDDEN = "<hidden>"
-_HIDDEN_WITH_DIGEST = re.compile(r"<hidden( [0-9a-f]{8})?>")
+from dqn_pl.support.imports import HIDDEN, VARIABLE, resolve_arguments
 
 _SECRET_NAME = re.compile(
-    r"(^token|(api|access|auth|secret|private|licen[cs]e)_?(key|token)s?|(api|app|client)_secret"
-    r"|pass(word|wd|phrase)s?|(^|_)(pwd|auth|dsn)|credentials?|authorization|bearer|webhook)"
-    r"(_id|_url)?$"
+    r"(^|_)(pass(word|wd|phrase)|pwd|secret|token|credential|authorization|auth|cookie|dsn|webhook"
+    r"|(api|access|auth|secret|private|licen[cs]e|wandb)_?(key|token))(s|_id|_url)?$|^key$"
 )
-# An environment may well have a `secret` or `cookies`, so these are hidden but still count.
-_LIKELY_NAME = re.compile(r"(secret|cookie|(^|db_|smtp_|user_)pass)s?$")
-# `obs_key: image` and `pool_token: cls` are settings. Under such a name, anything else may not be.
-_DOUBTFUL_NAME = re.compile(r"(key|token|url|uri)s?$")
-_PLAIN_WORD = re.compile(r"[a-z_/]{0,24}")
-_SECRET_SHAPE = re.compile(
-    r"://[^/\s]*@|[?&]\w*(?i:key|token|sig|secret)\w*="  # credentials in a URL
-    r"|(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{20}"  # a random string
-    r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # a UUID
-    r"|^(Bearer |sk-|xox[a-z]-|hf_|ghp_|glpat-)"
-)
+_URL_WITH_SECRET = re.compile(r"://[^/\s]*@|[?&]\w*(key|token|sig|secret)\w*=", re.IGNORECASE)
+# Format 2 hid some values with no digest, and others with one that cannot be compared with ours.
+_OF_FORMAT_2 = re.compile(r"<hidden( [0-9a-f]{8})?>")
 
 
-def is_hidden(value: Any) -> bool:
-    return isinstance(value, str) and bool(_HIDDEN_WITH_DIGEST.fullmatch(value))
+def _is_secret(key: str, value: Any) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key).lower().split(".")
+    start = next((i + 1 for i, word in enumerate(words) if word in OWN_ARGUMENTS), len(words))
+    names = words[start:]
+    if type(value) is int:  # YAML reads an unquoted password of digits as a number
+        return any(name.endswith(("password", "api_key")) for name in names)
+    if not (names and value and isinstance(value, str)) or names[-1] == "class_path":
+        return False
+    if HIDDEN.fullmatch(value) or VARIABLE.fullmatch(value):
+        return False
+    return bool(any(map(_SECRET_NAME.search, names)) or _URL_WITH_SECRET.search(value))
 
 
-def _shown(path: tuple[Any, ...], value: Any) -> Any:
-    """What stands in the place of one value."""
-    start = next((i + 1 for i, part in enumerate(path) if part in OWN_ARGUMENTS), len(path))
-    names = [_snake_case(part) for part in path[start:] if isinstance(part, str)]
-    if not names or names[-1] == "class_path" or type(value) not in (str, int) or is_hidden(value):
-        return value
-    if any(map(_SECRET_NAME.search, names)):
-        return HIDDEN
-    if isinstance(value, int):
-        return value
-    if not any(map(_LIKELY_NAME.search, names)):
-        is_doubtful = _DOUBTFUL_NAME.search(names[-1]) or _SECRET_SHAPE.search(value)
-        if not is_doubtful or _PLAIN_WORD.fullmatch(value):
-            return value
-        if names[-1].endswith("token") and len(value) > 12:
-            return HIDDEN
-    # It may be a setting after all, so two different values must stay different.
-    return f"<hidden {hashlib.sha256(value.encode()).hexdigest()[:8]}>"
+def is_unknown(value: Any) -> bool:
+    """Whether a stored value was hidden in a way that says nothing about what it was."""
+    return isinstance(value, str) and bool(_OF_FORMAT_2.fullmatch(value))
 
 
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
+@functools.cache
+def _hidden(secret: str) -> str:
+    # A slow hash, so that the digest is no quick way to try passwords.
+    digest = hashlib.scrypt(secret.encode(), salt=b"dqn_pl", n=2**14, r=8, p=1, dklen=6)
+    return f"<hidden {digest.hex()}>"
 
 
-def redact(value: Any, key: str = "") -> Any:
+def _map_leaves(change: Callable[[str, Any], Any], node: Any, key: str = "") -> Any:
+    """A copy of the tree, with `change(dotted key, value)` in the place of each value."""
+    prefix = f"{key}." if key else ""
+    if isinstance(node, Mapping):
+        return {name: _map_leaves(change, item, f"{prefix}{name}") for name, item in node.items()}
+    if isinstance(node, list):
+        return [_map_leaves(change, item, f"{prefix}{index}") for index, item in enumerate(node)]
+    return change(key, node)
+
+
+def _leaves(config: Config) -> dict[str, Any]:
+    leaves: dict[str, Any] = {}
+    _map_leaves(leaves.setdefault, as_tree(config))
+    return leaves
+
+
+def redact(tree: Any, key: str = "") -> Any:
     """A config's tree, or the value of one dotted key, with its secrets hidden."""
-
-    def walk(node: Any, path: tuple[Any, ...]) -> Any:
-        if isinstance(node, Mapping):
-            return {name: walk(child, (*path, *_parts(name))) for name, child in node.items()}
-        if isinstance(node, list):
-            return [walk(child, path) for child in node]
-        return _shown(path, node)
-
-    return walk(value, _parts(key))
-
-
-def _parts(key: Any) -> tuple[Any, ...]:
-    return tuple(key.split(".")) if isinstance(key, str) else (key,)
+    return _map_leaves(lambda k, v: _hidden(repr(v)) if _is_secret(k, v) else v, tree, key)
 
 
 def public(config: Config) -> dict[str, Any]:
@@ -95,83 +86,43 @@ def for_checkpoint(config: Config) -> dict[str, Any]:
 
 
 def restore(tree: Any, config: Config) -> Any:
-    """A stored config's tree, with each secret that `config` holds at the same key put back."""
-    known = dict(_leaves(as_tree(config)))
+    """A checkpoint's config, with each hidden value that the run's own `config` still holds."""
+    known = _leaves(config)
 
-    def walk(node: Any, prefix: str) -> Any:
-        if isinstance(node, dict):
-            return {name: walk(child, f"{prefix}{name}.") for name, child in node.items()}
-        if isinstance(node, list):
-            return [walk(child, f"{prefix}{index}.") for index, child in enumerate(node)]
-        return known.get(prefix.removesuffix("."), node) if is_hidden(node) else node
+    def put(key: str, shown: Any) -> Any:
+        is_same = key in known and (is_unknown(shown) or redact(known[key], key) == shown)
+        return known[key] if is_same else shown
 
-    return walk(tree, "")
-
-
-def _leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(node, dict | list):
-        for name, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from _leaves(child, f"{prefix}{name}.")
-    else:
-        yield prefix.removesuffix("."), node
+    return _map_leaves(put, tree)
 
 
 def secrets(config: Config) -> dict[str, str]:
-    """Each secret of the config, under its dotted key."""
-    pairs = zip(_leaves(as_tree(config)), _leaves(public(config)), strict=True)
-    return {key: str(value) for (key, value), (_, shown) in pairs if is_hidden(shown) and value}
-
-
-def refuse_hidden(config: Config) -> None:
-    """A config that was printed or shared cannot run until its secrets are given again."""
-    for key, value in secrets(config).items():
-        if is_hidden(value):
-            raise InputError(f"{key} was hidden when this config was written. Give it: --{key} X")
-
-
-def _as_a_word(secret: str) -> str:
-    return rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])"
-
-
-def scrub(text: str, config: Config) -> str:
-    """For text that a user's class wrote, such as an error that quotes its arguments."""
-    for secret in sorted(secrets(config).values(), key=len, reverse=True):
-        text = re.sub(_as_a_word(secret), HIDDEN, text)
-    return text
-
-
-@contextmanager
-def scrubbing_errors(config: Config) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        link: BaseException | None = error
-        while link is not None:
-            link.args = tuple(scrub(a, config) if isinstance(a, str) else a for a in link.args)
-            link = link.__cause__ or link.__context__
-        raise
+    """Each secret that a class is given, under its dotted key or as env:NAME."""
+    leaves = _leaves(config)
+    names = {name for value in leaves.values() for name in VARIABLE.findall(str(value))}
+    written = {key: str(value) for key, value in leaves.items() if _is_secret(key, value)}
+    return written | {f"env:{name}": os.environ[name] for name in names if os.environ.get(name)}
 
 
 def take_out(state: Any, known: Mapping[str, str]) -> Any:
-    """State in which each of the `secrets` is replaced by its key, until `put_back`."""
-    for key, secret in sorted(known.items(), key=lambda pair: -len(pair[1])):
-        state = _substitute(state, _as_a_word(secret), _stand_in(key))
-    return state
+    """Text or state of a user's class, with each of the `secrets` named in place of its value."""
+    if not known:
+        return state
+    names = {secret: name for name, secret in known.items()}
+    any_secret = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    as_a_word = re.compile(f"(?<![A-Za-z0-9])({any_secret})(?![A-Za-z0-9])")
+    return _substitute(state, as_a_word, lambda found: f"<hidden {names[found[0]]}>")
 
 
-def put_back(state: Any, known: Mapping[str, str]) -> Any:
-    for key, secret in known.items():
-        state = _substitute(state, re.escape(_stand_in(key)), secret)
-    return state
+def put_back(state: Any, config: Config) -> Any:
+    """Undoes `take_out`."""
+    known = _leaves(config) | secrets(config)
+    return _substitute(state, HIDDEN, lambda found: str(known.get(found[1], found[0])))
 
 
-def _stand_in(key: str) -> str:
-    return f"<hidden {key}>"
-
-
-def _substitute(node: Any, pattern: str, text: str) -> Any:
+def _substitute(node: Any, pattern: re.Pattern[str], text: Callable[[re.Match[str]], str]) -> Any:
     if isinstance(node, str):
-        return re.sub(pattern, lambda _: text, node)
+        return pattern.sub(text, node)
     if isinstance(node, dict):
         changed = copy.copy(node)  # a state_dict also has attributes
         changed.clear()
@@ -180,3 +131,26 @@ def _substitute(node: Any, pattern: str, text: str) -> Any:
     if type(node) in (list, tuple):
         return type(node)(_substitute(item, pattern, text) for item in node)
     return node
+
+
+def scrub(text: str, config: Config) -> str:
+    """For text that a user's class wrote."""
+    return str(take_out(text, secrets(config)))
+
+
+@contextmanager
+def scrubbing_errors(config: Config) -> Iterator[None]:
+    """A user's class may quote its arguments in an error."""
+    try:
+        yield
+    except Exception as error:
+        link: BaseException | None = error
+        while link is not None:
+            link.args = take_out(link.args, secrets(config))
+            link = link.__cause__ or link.__context__
+        raise
+
+
+def refuse_hidden(config: Config) -> None:
+    """Before anything is written: every secret is given, and every ${env:NAME} is set."""
+    resolve_arguments(as_tree(config))

@@ -28,6 +28,7 @@ def _text(value: Any) -> Any:
         raise ValueError("should be text: put it in quotes")
     if isinstance(value, str):
         refuse("\0" in value, "should not hold a NUL character")
+        refuse("${env:" in value, "cannot hold ${env:NAME}, which is for init_args and env.kwargs")
         refuse(len(value) > MAX_CHARACTERS, f"should have at most {MAX_CHARACTERS} characters")
     return str(value) if isinstance(value, int | PurePath) else value
 
@@ -38,12 +39,14 @@ def _plain(value: Any) -> Any:
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, PurePath):
+        return str(value)
     if isinstance(value, float):
         refuse(math.isnan(value), "should not hold NaN")
         return float(value)
     refuse(
         not isinstance(value, str | int | None),
-        f"should hold only text, numbers, lists and mappings, not a {type(value).__name__}",
+        f"should hold only text, paths, numbers, lists and mappings, not a {type(value).__name__}",
     )
     return value
 

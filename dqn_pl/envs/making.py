@@ -10,11 +10,10 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
-from dqn_pl.config import redaction
 from dqn_pl.config.games import MINATAR_PREFIX, is_cartridge
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.support.errors import InputError
-from dqn_pl.support.imports import import_class
+from dqn_pl.support.imports import import_class, resolve_arguments
 
 GymEnv = gymnasium.Env[Any, Any]
 
@@ -26,17 +25,12 @@ _OLD_API = (
 
 
 def make_gymnasium(config: EnvConfig, render: bool) -> GymEnv:
-    if _holds_hidden([config.kwargs, *(wrapper.init_args for wrapper in config.wrappers)]):
-        raise InputError(
-            "An argument in env.kwargs or env.wrappers was hidden as a secret. Load the agent from"
-            " its run folder, whose config.yaml holds the value."
-        )
     if config.id.startswith(MINATAR_PREFIX):
         _register_minatar()
     if (known := gymnasium.registry.get(config.id)) and is_cartridge(known):
         raise InputError(f"env.id: import the module that registers your own {config.id} first.")
     drawing = {"render_mode": "rgb_array"} if render else {}
-    arguments: dict[str, Any] = {"disable_env_checker": True, **config.kwargs, **drawing}
+    arguments = {"disable_env_checker": True, **resolve_arguments(config.kwargs), **drawing}
     try:
         with warnings.catch_warnings():
             # MinAtar's v1 is no upgrade of v0: it has other actions.
@@ -49,9 +43,9 @@ def make_gymnasium(config: EnvConfig, render: bool) -> GymEnv:
         given = " with these env.kwargs" if config.kwargs else ""
         raise InputError(f"env.id: cannot make {config.id}{given}: {reason}") from error
     for wrapper in config.wrappers:
-        wrap = import_class(wrapper.class_path)
+        wrap, init_args = import_class(wrapper.class_path), resolve_arguments(wrapper.init_args)
         try:
-            env = wrap(env, **_with_tuples(wrap, wrapper.model_copy(deep=True).init_args))
+            env = wrap(env, **_with_tuples(wrap, init_args))
         except Exception as error:
             reason = _first_line(error)
             raise InputError(f"env.wrappers: {wrapper.class_path} failed: {reason}") from error
@@ -59,12 +53,6 @@ def make_gymnasium(config: EnvConfig, render: bool) -> GymEnv:
             raise InputError(f"env.wrappers: {wrapper.class_path} is not a gymnasium.Wrapper.")
     _check_spaces(config.id, env)
     return env
-
-
-def _holds_hidden(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_holds_hidden, value.values() if isinstance(value, dict) else value))
-    return redaction.is_hidden(value)
 
 
 def _with_tuples(wrap: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:

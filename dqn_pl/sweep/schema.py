@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from dqn_pl.config.redaction import redact
 from dqn_pl.config.values import Plain, PositiveCount, Real, Section, Seed, Text
 from dqn_pl.runs.study import BASE, SETTING
 
@@ -66,8 +65,6 @@ class SweepFile(Section):
                     raise ValueError(f"search.{key}: low must be below high, and above 0 with log")
             elif not values:
                 raise ValueError(f"{key} has no values")
-            elif len(set(map(repr, redact(values, key)))) < len(set(map(repr, values))):
-                raise ValueError(f"{key} has values that differ only in what looks like a secret")
         for key in (*self.best_over, *(key for cell in self.exclude for key in cell)):
             if key not in self.axes:
                 raise ValueError(f"{key}, in best_over or exclude, is not a key of the grid")

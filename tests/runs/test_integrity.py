@@ -148,20 +148,6 @@ def test_a_failed_extension_leaves_the_result(cli, trouble, error):
         assert summary(run)["agent_steps"] == 240 and earlier == result
 
 
-def test_a_secret_stays_in_the_config_alone_and_the_run_resumes(cli):
-    keys = {"trainer.callbacks+": "ModelCheckpoint", "checkpoint.snapshot_every_steps": 50}
-    write_yaml("c.yaml", cartpole(SHORT, shrink(api_key="CANARY"), keys))
-    printed = cli("fit", "--config", "c.yaml")
-    assert printed[0] == cli("fit", "--config", "run/config.yaml", "--total_steps", 120)[0] == 0
-    files = [path for path in Path("run").rglob("*") if path.is_file()]
-    assert [path.name for path in files if b"CANARY" in path.read_bytes()] == ["config.yaml"]
-    assert b"Shrink" not in Path("run/checkpoints/best.ckpt").read_bytes()
-    flag = "--trainer.callbacks.0.init_args.api_key"
-    assert cli("fit", "--config", "c.yaml", "--total_steps", 140, flag, "RENEWED")[0] == 0
-    printed += cli("fit", "--config", "c.yaml", "--total_steps", 160, flag, "BAD-CANARY")
-    assert "has expired" in str(printed) and "CANARY" not in str(printed)
-
-
 def test_a_module_of_ones_own_branches_is_scored_again_and_logs_no_secret():
     own = {
         "branch_from": fit(cartpole(SHORT, {"run_dir": "parent", "total_steps": 80})),

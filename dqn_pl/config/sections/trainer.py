@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     ConfigDict,
     Field,
-    JsonValue,
     SerializerFunctionWrapHandler,
     ValidationInfo,
     field_validator,
@@ -16,6 +15,7 @@ from pydantic import (
 from dqn_pl.config.values import (
     ClassSpec,
     Count,
+    Plain,
     Section,
     Text,
     class_list,
@@ -50,7 +50,7 @@ class TrainerConfig(Section):
     """Any further key is passed to lightning.Trainer."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, JsonValue] = Field(init=False)
+    __pydantic_extra__: dict[str, Plain] = Field(init=False)
 
     accelerator: Text = "auto"
     """auto, cpu, cuda or mps."""
