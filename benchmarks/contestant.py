@@ -79,7 +79,6 @@ def ours(game: str, *recipes: str) -> None:
     from benchmarks.filling import fill_run, random_episodes
     from dqn_pl import envs, replay
     from dqn_pl.accelerate import graphs
-    from dqn_pl.accelerate.lookahead import Lookahead
     from dqn_pl.callbacks.base import StepCallback
 
     class Pause(StepCallback):
@@ -95,9 +94,8 @@ def ours(game: str, *recipes: str) -> None:
     _time(dqn_pl.DQNModule, "policy", "Acting")
     _time(replay.Replay, "store", "Storing")
     _time(replay.Replay, "sample", "Sampling")
-    _time(Lookahead, "after_step", "Looking ahead")
     if torch.cuda.is_available():
-        _time(graphs._Graphs, "gradient_step", "The update, as a CUDA graph")
+        _time(graphs.Graphs, "gradient_step", "The update, as a CUDA graph")
     else:
         _time(dqn_pl.DQNModule, "objective", "The update's forward passes")
         _time(torch.Tensor, "backward", "The backward pass")

@@ -38,5 +38,5 @@ def fill(replay: Experience, episodes: list[Recording], transitions: int) -> Non
 
 def fill_run(data: DQNData, episodes: list[Recording], transitions: int) -> None:
     fill(data.experience, episodes, transitions)
-    for index, frame in data.actor.reset().items():
-        data.experience.begin_episode(index, frame)
+    for index, env in enumerate(data.envs):
+        data.experience.begin_episode(index, env.reset())

@@ -4,42 +4,51 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dqn_pl.algorithm.module import DQNModule
-    from dqn_pl.algorithm.objectives import Losses
-    from dqn_pl.config import load_config
-    from dqn_pl.evaluation.agent import Agent, load_agent
-    from dqn_pl.evaluation.episodes import evaluate
-    from dqn_pl.runs.metrics import read_metrics
-    from dqn_pl.support.errors import RunError
-    from dqn_pl.training.data import DQNData
-    from dqn_pl.training.run import fit
-
-__all__ = [
-    "Agent",
-    "DQNData",
-    "DQNModule",
-    "Losses",
-    "RunError",
-    "evaluate",
-    "fit",
-    "load_agent",
-    "load_config",
-    "read_metrics",
-]
+    from dqn_pl.algorithm.clock import Clock as Clock
+    from dqn_pl.algorithm.module import DQNModule as DQNModule
+    from dqn_pl.algorithm.objectives import Losses as Losses
+    from dqn_pl.algorithm.policy import Decision as Decision
+    from dqn_pl.algorithm.policy import Policy as Policy
+    from dqn_pl.config import load_config as load_config
+    from dqn_pl.envs import Step as Step
+    from dqn_pl.evaluation.agent import Agent as Agent
+    from dqn_pl.evaluation.episodes import evaluate as evaluate
+    from dqn_pl.evaluation.loading import load_agent as load_agent
+    from dqn_pl.networks import QNetwork as QNetwork
+    from dqn_pl.networks.heads import Head as Head
+    from dqn_pl.replay import Batch as Batch
+    from dqn_pl.replay import Episode as Episode
+    from dqn_pl.replay import Experience as Experience
+    from dqn_pl.replay import Windows as Windows
+    from dqn_pl.runs.metrics import read_metrics as read_metrics
+    from dqn_pl.support.errors import RunError as RunError
+    from dqn_pl.training.data import DQNData as DQNData
+    from dqn_pl.training.run import fit as fit
 
 # Imported on first use, so that `--help` and a mistyped key do not wait for torch.
 _HOMES = {
     "Agent": "evaluation.agent",
+    "Batch": "replay",
+    "Clock": "algorithm.clock",
     "DQNData": "training.data",
     "DQNModule": "algorithm.module",
+    "Decision": "algorithm.policy",
+    "Episode": "replay",
+    "Experience": "replay",
+    "Head": "networks.heads",
     "Losses": "algorithm.objectives",
+    "Policy": "algorithm.policy",
+    "QNetwork": "networks",
     "RunError": "support.errors",
+    "Step": "envs",
+    "Windows": "replay",
     "evaluate": "evaluation.episodes",
     "fit": "training.run",
-    "load_agent": "evaluation.agent",
+    "load_agent": "evaluation.loading",
     "load_config": "config",
     "read_metrics": "runs.metrics",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -6,11 +6,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
 from dqn_pl import load_config, read_metrics
-from dqn_pl.accelerate.network import fit_kernels
+from dqn_pl.accelerate.network import use_kernels
+from dqn_pl.algorithm.actor import Actor
+from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.envs import spec_of
 from dqn_pl.networks import build_network
@@ -81,9 +84,18 @@ def assert_same_run(run, other):
 
 
 def fitted(config):
-    network = build_network(config.model, spec_of(config.env))
-    fit_kernels(network)
+    network = build_network(config.model, spec := spec_of(config.env))
+    use_kernels(network, spec)
     return network
+
+
+def random_actor(envs, experience):
+    """For a test that acts at an ε of 1. Each environment has begun its first episode."""
+    for index, env in enumerate(envs):
+        experience.begin_episode(index, env.reset())
+    return Actor(
+        envs, Player(Policy(SimpleNamespace(memory=None)), len(envs)), 0, asks_always=False
+    )
 
 
 def outputs_and_gradients(network, frames):

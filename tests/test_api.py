@@ -3,7 +3,7 @@
 import lightning
 import pytest
 import torch
-from helpers import RAINBOW, cartpole, checkpoint
+from helpers import RAINBOW, ROOT, cartpole, checkpoint
 from lightning.pytorch.loggers import CSVLogger
 
 import dqn_pl
@@ -20,9 +20,8 @@ def own_fit(config, ckpt_path=None, **arguments):
 
 
 def test_the_public_names():
-    classes = ["Agent", "DQNData", "DQNModule", "Losses", "RunError"]
-    functions = ["evaluate", "fit", "load_agent", "load_config", "read_metrics"]
-    assert dqn_pl.__all__ == classes + functions
+    documented = (ROOT / "docs/api.md").read_text()
+    assert [name for name in dqn_pl.__all__ if f"`{name}" not in documented] == []
     assert all(callable(getattr(dqn_pl, name)) for name in dqn_pl.__all__)
 
 

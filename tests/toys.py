@@ -78,6 +78,28 @@ class Torso(torch.nn.Linear):
         super().__init__(*observation_shape, 12)
 
 
+class OwnForward(Torso):
+    def forward(self, inputs):
+        return super().forward(inputs).tanh()
+
+
+class Convolutions(torch.nn.Sequential):
+    def __init__(self, observation_shape):
+        nn = torch.nn
+        first = nn.Conv2d(observation_shape[0], 12, 6, stride=4, padding=1), nn.ReLU()
+        second = nn.Conv2d(12, 20, 3, stride=2), nn.ReLU(inplace=True)
+        super().__init__(*first, *second, nn.Flatten(), nn.Linear(2000, 50), nn.ReLU())
+
+
+class OwnLoss:
+    def __call__(self, q, next_q, next_actions, batch):
+        return q.sum(1), q.sum(1)
+
+
+class CapturableLoss(OwnLoss):
+    capturable = True
+
+
 class SignalAt(StepCallback):
     def __init__(self, step, name="SIGTERM"):
         self.step, self.number = step, signal.Signals[name]
@@ -95,7 +117,7 @@ class SignalEmulatorsAt(StepCallback):
 
     def on_agent_step(self, module, games):
         if module.clock.steps == self.step:
-            for env in module.trainer.datamodule.actor.envs:
+            for env in module.trainer.datamodule.envs:
                 for name in self.names:
                     env.process.send_signal(signal.Signals[name])
 

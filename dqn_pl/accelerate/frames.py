@@ -1,4 +1,4 @@
-"""Fits the unpacking kernel onto replay's frame store."""
+"""Unpacks replay's frames with the C kernel."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,6 +35,6 @@ class KernelUnpacking:
             FrameStore.unpack_into(self._store, stacks, newest)
 
 
-def fit_unpacking(store: FrameStore) -> None:
+def use_fast_unpacking(store: FrameStore) -> None:
     if type(store) is FrameStore:
         vars(store)["unpack_into"] = KernelUnpacking(store)

@@ -1,4 +1,4 @@
-"""Fits the fused step onto DeepMind's RMSProp and torch's Adam."""
+"""Steps DeepMind's RMSProp and torch's Adam with the C kernel."""
 
 import copy
 import math
@@ -88,7 +88,7 @@ def _agrees_with_its_source(optimizer: Optimizer) -> bool:
     return torch.allclose(weights[0], weights[1], rtol=1e-3, atol=1e-5)
 
 
-def fit_fused_step(optimizer: Optimizer) -> None:
+def use_fused_step(optimizer: Optimizer) -> None:
     on_cpu = all(weight.is_cpu for group in optimizer.param_groups for weight in group["params"])
     untouched = type(optimizer) in _FUSED and "step" not in vars(optimizer)
     if (
@@ -98,15 +98,3 @@ def fit_fused_step(optimizer: Optimizer) -> None:
         and _agrees_with_its_source(optimizer)
     ):
         vars(optimizer)["step"] = types.MethodType(_step, optimizer)
-
-
-def lay_out_state_as_weights(optimizer: Optimizer) -> None:
-    """A fused step, torch's too, pairs elements by their place in memory.
-
-    A save made with the kernels may be resumed without them, and the other way round.
-    """
-    for weight, state in optimizer.state.items():
-        for name, value in state.items():
-            like_weight = isinstance(value, Tensor) and value.shape == weight.shape
-            if like_weight and value.stride() != weight.stride():
-                state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)

@@ -1,5 +1,6 @@
 """What a module adds to Lightning's checkpoints, and how it is made again from one."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -11,15 +12,25 @@ import lightning
 import torch
 
 from dqn_pl import envs
+from dqn_pl.algorithm import layers
 from dqn_pl.algorithm.clock import Clock
+from dqn_pl.algorithm.policy import Policy
+from dqn_pl.algorithm.recording import LoggedValues
 from dqn_pl.algorithm.target_network import frozen_copy
 from dqn_pl.config import Config, identity, redaction
 from dqn_pl.config.keys import validate
 from dqn_pl.config.named_code import require_trust
-from dqn_pl.networks import QNetwork, build_network, edits
-from dqn_pl.runs import plain_data, storage
-from dqn_pl.runs.checkpoint import EXPERIENCE, HEADER, read_checkpoint
-from dqn_pl.runs.migrations import upgrade_checkpoint
+from dqn_pl.envs.spec import Spec
+from dqn_pl.networks import QNetwork
+from dqn_pl.networks.scaling import build_scaling
+from dqn_pl.runs import migrations, plain_data, storage
+from dqn_pl.runs.checkpoint import (
+    EXPERIENCE,
+    HEADER,
+    check_rebuildable,
+    online_weights,
+    read_checkpoint,
+)
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.imports import import_class, resolve_arguments
@@ -33,58 +44,135 @@ class CheckpointedModule(lightning.LightningModule):
 
     online: QNetwork
     target: QNetwork | None
+    build_policy: Callable[[], Policy]
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
         self.spec = envs.spec_of(config.env)
         self.clock = Clock(config.env.num_envs, config.env.frame_skip)
+        self.logged = LoggedValues(self.clock)
         # For the randomness in an update or a policy, such as that of noisy layers.
         self.noise = torch.Generator().manual_seed(seeds.derive(config.seed, "noise"))
+        self.graphs: Any = None  # on CUDA, these replay the update and the forward pass
+        self.wrapper_states: Callable[[], dict[str, Any]] = dict  # what wrappers have learned
+        self._built: list[Any] | None = None  # the network's structure, as this class makes it
+        self._of_format_2: dict[str, Any] = {}
         # Around these hooks, not in them: a subclass may override one without calling super.
         self.on_save_checkpoint = functools.partial(self._save, self.on_save_checkpoint)  # type: ignore[method-assign]
         self.on_load_checkpoint = functools.partial(self._load, self.on_load_checkpoint)  # type: ignore[method-assign]
 
-    @functools.cached_property
-    def configured_layout(self) -> edits.Layout:
-        """The layers as the config describes them, before any edit."""
-        with seeds.forked():
-            return edits.layout_of(build_network(self.config.model, self.spec))
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is tied to no run."""
+        return super().__getstate__() | {"graphs": None, "wrapper_states": dict}
 
-    def give_target_the_online_layers(self) -> None:
-        """A user who edits the online network's layers means its copy too."""
-        if self.target is None or edits.edits(self.configured_layout, self.target):
-            return
-        if edits.edits(self.configured_layout, self.online):
-            weights, self.target = self.target.state_dict(), frozen_copy(self.online)
-            if self.clock.steps and weights.keys() == self.target.state_dict().keys():
-                self.target.load_state_dict(weights)
+    # Whose network and policy these are
+
+    def _overrides(self, *names: str) -> bool:
+        classes = type(self).__mro__
+        own = classes[: classes.index(CheckpointedModule) - 1]  # those before DQNModule
+        return any(name in vars(place) for place in (self, *own) for name in names)
+
+    @property
+    def has_own_policy(self) -> bool:
+        return self._overrides("policy", "build_policy", "forward")
+
+    def _note_first_layers(self) -> None:
+        self._first = layers.settings(self.online)
+
+    def finish_building(self) -> None:
+        """Call once `__init__` has run. Edits that it made to `online` reach the target too."""
+        if self._built is None:
+            edited = layers.settings(self.online) != self._first
+            if edited and self.target is not None and layers.settings(self.target) == self._first:
+                self.target = frozen_copy(self.online)
+            self._own_network = edited or self._overrides("build_network")
+            self._built = layers.structure(self.online)
+
+    @property
+    def network_origin(self) -> str:
+        """What can build it again: the config, this class, or nothing."""
+        self.finish_building()
+        if layers.structure(self.online) != self._built:
+            return "changed"
+        return "class" if self._own_network else "config"
+
+    def match_stored_network(self, header: dict[str, Any]) -> None:
+        """Stored weights need the scaling that they learned under, whatever the bounds are now."""
+        self.finish_building()
+        stored, networks = Spec(**header["spec"]), [*filter(None, (self.online, self.target))]
+        if stored.parts != self.spec.parts and stored.fits(self.spec):
+            self.spec = dataclasses.replace(self.spec, parts=stored.parts)
+            for network in networks:
+                options = self.config.model.center_input, network.scaling.channels_last
+                network.scaling = build_scaling(self.spec, *options).to(self.device)
+            self._built = layers.structure(self.online)
+        if header.get("edited_layers"):
+            self._of_format_2 = {"edited_layers": header["edited_layers"]}
+            for network in networks:
+                migrations.repeat_edits(header, network)
+            self._built = layers.structure(self.online)
+
+    # Agents
 
     def agent_checkpoint(self) -> Checkpoint:
-        """The online network alone, as a Lightning checkpoint."""
-        weights = self.online.state_dict(prefix="online.")
-        return {
+        """Every trained layer, as a Lightning checkpoint, and all that an own policy may use."""
+        whole, weights = self.has_own_policy, self.state_dict().items()
+        checkpoint = {
             "pytorch-lightning_version": lightning.__version__,
             "epoch": 0,
             "global_step": self.clock.updates,
-            "state_dict": {name: value.to("cpu", copy=True) for name, value in weights.items()},
-            HEADER: self._header(),
+            "state_dict": {
+                name: value.to("cpu", copy=True)
+                for name, value in weights
+                if whole or not name.startswith("target.")
+            },
         }
+        if whole:
+            self.on_save_checkpoint(checkpoint)
+            checkpoint = redaction.take_out(
+                copy.deepcopy(checkpoint), redaction.secrets(self.config)
+            )
+        return checkpoint | {HEADER: plain_data.encode(self.header())}
 
-    def _header(self) -> dict[str, Any]:
+    def become_agent(self, checkpoint: Checkpoint) -> Policy:
+        """Takes on a checkpoint's state for good, and returns the policy that plays it."""
+        checkpoint = redaction.put_back(checkpoint, self.config)  # which also copies it
+        self.on_load_checkpoint(checkpoint)
+        self._load_weights(checkpoint, strict=checkpoint[HEADER]["own_policy"])
+        return self.eval().requires_grad_(False).build_policy()
+
+    def frozen_policy(self, checkpoint: Checkpoint | None = None) -> Policy:
+        """A copy of the policy as it is now, or as it was at an `agent_checkpoint`."""
+        if self.has_own_policy:
+            twin = copy.deepcopy(self)
+            if checkpoint is not None:
+                return twin.become_agent(checkpoint)
+            return twin.eval().requires_grad_(False).build_policy()
+        network = copy.deepcopy(self.online)
+        if checkpoint is not None:
+            network.load_state_dict(online_weights(checkpoint))
+        return Policy(network)
+
+    # Lightning's checkpoints
+
+    def header(self) -> dict[str, Any]:
         return {
             "format_version": storage.FORMAT_VERSION,
             "config": redaction.for_checkpoint(self.config),
             "spec": dataclasses.asdict(self.spec),
             "clock": self.clock.counters(),
-            "edited_layers": edits.edits(self.configured_layout, self.online),
-            "hooked": edits.has_forward_hooks(self.online),
+            "network": self.network_origin,
+            "own_policy": self.has_own_policy,
+            "layers": layers.classes(self.online),
+            "wrappers": self.wrapper_states(),
+            **self._of_format_2,
         }
 
     def _save(self, own_hook: Callable[[Checkpoint], None], checkpoint: Checkpoint) -> None:
         own_hook(checkpoint)
         generators = {"noise": self.noise.get_state(), **seeds.global_state()}
-        header = self._header() | {"generators": generators}
+        header = self.header() | {"generators": generators, "logged": self.logged.state_dict()}
         checkpoint[HEADER] = checkpoint.get(HEADER, {}) | header
         # `save_hyperparameters` would store the config again, pickled and with its secrets.
         if (key := self.CHECKPOINT_HYPER_PARAMS_KEY) in checkpoint:
@@ -98,19 +186,21 @@ class CheckpointedModule(lightning.LightningModule):
         if HEADER not in checkpoint:
             raise InputError("This is not a dqn_pl checkpoint.")
         storage.check_version(checkpoint[HEADER], Path("The checkpoint"))
-        upgrade_checkpoint(checkpoint)
+        migrations.upgrade_checkpoint(checkpoint)
         for key in checkpoint.keys() - _ALREADY_PLAIN:
             checkpoint[key] = plain_data.decode(checkpoint[key])
         header = checkpoint[HEADER]
+        self.match_stored_network(header)
         self.clock.restore(header["clock"])
         if self._trainer is not None:  # training goes on
             self._check_same_experiment(header)
-            self.give_target_the_online_layers()
             if "generators" not in header:
                 raise InputError("This checkpoint holds weights only. Use it as init_from.")
+            migrations.add_loss_parameters(checkpoint, self)
+            self.logged.load_state_dict(header["logged"])
             self.noise.set_state(header["generators"]["noise"])
             seeds.set_global_state(header["generators"])
-        if "generators" in header:  # a file of weights alone never passed the hook that saves
+        if "generators" in header or header["own_policy"]:  # the others never passed the hook
             own_hook(checkpoint)
 
     def _check_same_experiment(self, header: dict[str, Any]) -> None:
@@ -124,6 +214,18 @@ class CheckpointedModule(lightning.LightningModule):
                 f"The checkpoint is of another experiment: {'; '.join(changes[:3])}."
                 " Undo that to resume, or use fit with branch_from."
             )
+
+    def _load_weights(self, checkpoint: Checkpoint, strict: bool) -> None:
+        weights = checkpoint["state_dict"]
+        if self.target is not None:  # an agent's file leaves it out
+            weights = {f"target.{k}": w for k, w in online_weights(checkpoint).items()} | weights
+        if strict and (missing := self.state_dict().keys() - weights.keys()):
+            raise InputError(
+                f"The checkpoint lacks {min(missing)}. Use last.ckpt, or strict=False."
+            )
+        self.load_state_dict(weights, strict)
+
+    # Building
 
     @classmethod
     def named_by(cls, class_path: str | None) -> type[Self]:
@@ -145,7 +247,7 @@ class CheckpointedModule(lightning.LightningModule):
         arguments = resolve_arguments(config.model.init_args) | arguments
         cls.check_arguments(arguments)
         module = cls(config, **arguments)
-        module.give_target_the_online_layers()
+        module.finish_building()
         return module
 
     @classmethod
@@ -169,6 +271,7 @@ class CheckpointedModule(lightning.LightningModule):
         checkpoint = read_checkpoint(Path(checkpoint_path).expanduser())
         saved = config or validate(Config, checkpoint[HEADER]["config"])
         chosen_by_caller = cls.__bases__ != (CheckpointedModule,)
+        check_rebuildable(checkpoint[HEADER], chosen_by_caller or bool(saved.model.class_path))
         if config is None:
             require_trust(saved, trust_code, with_module=not chosen_by_caller, with_loss=True)
         kind = cls if chosen_by_caller else cls.named_by(saved.model.class_path)
@@ -178,12 +281,3 @@ class CheckpointedModule(lightning.LightningModule):
         module.on_load_checkpoint(checkpoint)
         module._load_weights(checkpoint, strict)
         return module if map_location is None else module.to(map_location)
-
-    def _load_weights(self, checkpoint: Checkpoint, strict: bool) -> None:
-        edits.repeat(checkpoint[HEADER].get("edited_layers", {}), self.online)
-        self.give_target_the_online_layers()
-        weights = checkpoint["state_dict"]
-        if "generators" not in checkpoint[HEADER]:  # the online network alone
-            copies = {"target" + name.removeprefix("online"): w for name, w in weights.items()}
-            weights = self.state_dict() | weights | (copies if self.target else {})
-        self.load_state_dict(weights, strict)

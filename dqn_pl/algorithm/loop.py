@@ -6,12 +6,12 @@ from torch.utils.data import IterableDataset
 
 from dqn_pl.algorithm.actor import Actor
 from dqn_pl.algorithm.module import DQNModule
-from dqn_pl.replay import Batch, Episode, Experience
+from dqn_pl.replay import Batch, Episode, Experience, Windows
 
 StepHook = Callable[[DQNModule, list[Episode]], None]
 
 
-class TrainingLoop(IterableDataset[Batch]):
+class TrainingLoop(IterableDataset[Batch | Windows]):
     """Lightning calls `training_step` on each minibatch that this yields. A run is one epoch."""
 
     def __init__(
@@ -19,24 +19,24 @@ class TrainingLoop(IterableDataset[Batch]):
     ) -> None:
         self.module, self.actor, self.experience, self.hooks = module, actor, experience, hooks
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Batch | Windows]:
         module, clock, trainer = self.module, self.module.clock, self.module.trainer
         yield from self.learn()  # a checkpoint may have been saved between two updates
         self.end_step(episodes=[])
 
         while clock.steps < module.config.total_steps and not trainer.should_stop:
-            moves = self.actor.act(module.policy, module.epsilon)
-            clock.steps += len(moves)
-            self.experience.store(moves)
+            steps = self.actor.act(module.epsilon)
+            clock.steps += len(steps)
+            self.experience.store(steps)
             yield from self.learn()
-            self.end_step([move.finished for move in moves if move.finished])
+            self.end_step([step.finished for step in steps if step.finished])
         trainer.should_stop = True
 
-    def learn(self) -> Iterator[Batch]:
+    def learn(self) -> Iterator[Batch | Windows]:
         """Makes the updates that are due: in the Nature recipe, one after every fourth step."""
         module, clock = self.module, self.module.clock
         while clock.updates < self.experience.updates_due(clock.steps):
-            batch = self.experience.sample(clock.steps)  # first, since it may call the policy
+            batch = self.experience.sample(clock.steps)  # first, since it may call the network
             module.begin_update()
             yield batch
             module.end_update(self.experience)

@@ -1,6 +1,7 @@
 """The learner: the networks, the update, and the policy that the actor plays."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 
 from dqn_pl import envs
-from dqn_pl.algorithm import parts
+from dqn_pl.algorithm import optimizers, parts
 from dqn_pl.algorithm.checkpointing import CheckpointedModule
 from dqn_pl.algorithm.objectives import Losses, Objective
-from dqn_pl.algorithm.optimizers import build_optimizer
+from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.algorithm.target_network import follow, frozen_copy
 from dqn_pl.config import Config
-from dqn_pl.networks import QNetwork, build_network, edits
+from dqn_pl.networks import QNetwork, build_network
 from dqn_pl.networks.losses import assert_shape
-from dqn_pl.replay import Batch, Experience
+from dqn_pl.replay import Batch, Experience, Windows
 from dqn_pl.replay.batch import send
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import DivergedError, InputError
@@ -36,8 +37,10 @@ class Update(NamedTuple):
 class DQNModule(CheckpointedModule):
     """Owns the Q-network (`online`), its frozen copy (`target`, or None) and the optimiser.
 
-    A subclass may override `objective`, a `build_` method or any of Lightning's hooks.
+    A subclass may override `objective`, `policy`, a `build_` method or any of Lightning's hooks.
     """
+
+    capturable = True  # as a CUDA graph. A subclass that changes the update must say so again.
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -47,9 +50,8 @@ class DQNModule(CheckpointedModule):
         with seeds.seeded(seeds.derive(config.seed, "initialisation")):
             self.online = self.build_network()
         self.target = frozen_copy(self.online) if config.model.target_network else None
-        self._loss = parts.own_loss(
-            config.model
-        )  # kept here, to be moved and saved with the module
+        self._note_first_layers()
+        self._loss = parts.own_loss(config.model)  # kept here, to be trained and saved
         self._objective: Objective = parts.build_objective(
             config, self.spec, self._loss, self.noise
         )
@@ -58,33 +60,36 @@ class DQNModule(CheckpointedModule):
 
     # Learning
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        self.last_update = self.gradient_step(batch)
+    def training_step(self, batch: Batch | Windows, batch_idx: int) -> Tensor:
+        self.last_update = (self.graphs or self).gradient_step(batch)
         return self.last_update.loss
 
-    def gradient_step(self, batch: Batch) -> Update:
+    def gradient_step(self, batch: Batch | Windows) -> Update:
         """One step of gradient descent on one minibatch. Nothing here waits for the device."""
         target = self.online if self.target is None else self.target
-        result = Losses(*self.objective(self.online, target, batch))
-        assert_shape(batch.weights.shape, result.losses, result.errors)
-        weighted = batch.weights * result.losses
+        losses, errors = self.objective(self.online, target, batch)
+        assert_shape(batch.weights.shape, losses, errors)
+        weighted = batch.weights * losses
         loss = weighted.sum() if self.config.model.loss_reduction == "sum" else weighted.mean()
 
-        optimizer: Any = self.optimizers()
-        optimizer.zero_grad()
+        one_or_more: Any = self.optimizers()
+        stepped = one_or_more if isinstance(one_or_more, list) else [one_or_more]
+        for optimizer in stepped:
+            optimizer.zero_grad()
         self.manual_backward(loss)
         limit = self.config.optimizer.max_grad_norm
         norm = None if limit is None else clip_grad_norm_(self.trained_parameters(), limit)
-        optimizer.step()
-        detached = Losses._make(part if part is None else part.detach() for part in result)
-        return Update(loss.detach(), detached, norm)
+        for optimizer in stepped:
+            optimizer.step()
+        return Update(loss.detach(), Losses(losses.detach(), errors.detach()), norm)
 
-    def objective(self, online: QNetwork, target: QNetwork, batch: Batch) -> Losses:
-        """Each transition's loss. Without a target network, `target` is `online`."""
+    def objective(self, online: QNetwork, target: QNetwork, batch: Batch | Windows) -> Losses:
+        """Each transition's loss, or each window's. With no target network, it is `online`."""
         return self._objective(online, target, batch)
 
     def begin_update(self) -> None:
         self.clock.updates += 1
+        self.logged.begin_update()
         if not self.online.training:
             self.online.train()
         self.online.resample_noise(self.noise)
@@ -93,7 +98,7 @@ class DQNModule(CheckpointedModule):
 
     def end_update(self, experience: Experience) -> None:
         if self.last_update is not None:
-            experience.update_priorities(*self.last_update.transitions[:2])
+            experience.update_priorities(*self.last_update.transitions)
         elif self.config.replay.prioritized:
             raise InputError(
                 "replay.prioritized needs each transition's error. Override objective, or call"
@@ -101,6 +106,8 @@ class DQNModule(CheckpointedModule):
             )
         if self.target is not None and (tau := self.config.model.target_tau):
             follow(self.target, self.online, tau)
+        optimizers.step_schedulers(self.trainer.lr_scheduler_configs, self.clock.updates)
+        self.logged.end_update(self.trainer)
 
     def copy_target_if_due(self) -> None:
         model = self.config.model
@@ -114,25 +121,40 @@ class DQNModule(CheckpointedModule):
         if not all(tensor.isfinite().all() for tensor in (*loss, *self.online.parameters())):
             raise DivergedError(f"The loss was no longer finite by step {self.clock.steps:,}.")
 
+    def log(self, name: str, value: Any, *args: Any, **options: Any) -> None:
+        """Records a number against agent steps. Lightning takes what is to be aggregated."""
+        if self.graphs and torch.cuda.is_current_stream_capturing():
+            raise InputError(f"A CUDA graph would skip self.log({name!r}). Set capturable = False.")
+        is_number = isinstance(value, Real) or (torch.is_tensor(value) and value.numel() == 1)
+        if not is_number or options.get("on_epoch") or options.get("logger") is False:
+            super().log(name, value, *args, **options)
+        elif self._trainer is not None:  # the copy that is scored has none
+            self.logged.add(self._trainer, name, value)
+
     # Acting
 
     def forward(self, observations: Tensor) -> Tensor:
-        q: Tensor = self.online(send(observations, self.device))
-        return q
+        q: Tensor | None = self.graphs and self.graphs.forward(observations)
+        return self.online(send(observations, self.device)) if q is None else q
 
     @torch.no_grad()
     def policy(self, observations: np.ndarray) -> np.ndarray:
-        """The Q-values that the actor plays by."""
+        """The values that the agent acts by, [N, A]. No learning target depends on them."""
         if self.online.training:
             self.online.eval()
-        self.online.resample_noise(self.noise)
-        return self.forward(torch.from_numpy(observations)).cpu().numpy()
+        return self.forward(torch.from_numpy(observations)).numpy(force=True)
+
+    def build_policy(self) -> Policy:
+        if self.online.memory is None:
+            return Policy(self.online, self.policy)
+        if self._overrides("policy", "forward"):
+            raise InputError("With model.memory, a policy has a state. Override build_policy.")
+        return Policy(self.online)
 
     # The parts
 
     def build_network(self) -> QNetwork:
         network = build_network(self.config.model, self.spec)
-        self.configured_layout = edits.layout_of(network)
         if (background := network.scaling.background) is not None:
             seed, spec = seeds.derive(self.config.seed, "background"), self.spec
             observations = envs.random_observations(self.config.env, seed, _BACKGROUND_FRAMES)
@@ -142,19 +164,23 @@ class DQNModule(CheckpointedModule):
         return network
 
     def build_experience(self) -> Experience:
-        return parts.build_experience(self.config, self.spec, self.policy)
+        def q_values(observations: np.ndarray) -> np.ndarray:
+            player = Player(Policy(self.online), 1, self.noise)
+            return player.decide(observations, [0] * len(observations)).values
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return build_optimizer(self.config.optimizer, self.trained_parameters())
+        return parts.build_experience(self.config, self.spec, q_values)
+
+    def configure_optimizers(self) -> Any:
+        return optimizers.build_optimizer(self.config.optimizer, self.trained_parameters())
 
     def trained_parameters(self) -> Iterator[nn.Parameter]:
-        """The online network's, and those of any layers that a subclass adds."""
-        named = self.named_parameters()
-        return (weight for name, weight in named if not name.startswith(("target.", "_loss.")))
+        """The online network's, those of any layers that a subclass adds, and then the loss's."""
+        named = sorted(self.named_parameters(), key=lambda pair: pair[0].startswith("_loss."))
+        return (weight for name, weight in named if not name.startswith("target."))
 
     def transfer_batch_to_device(
-        self, batch: Batch, device: torch.device, dataloader_idx: int
-    ) -> Batch:
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
         return batch.to(device)
 
 

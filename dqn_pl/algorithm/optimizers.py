@@ -1,11 +1,13 @@
-"""Optimisers."""
+"""Optimisers, and Lightning's schedulers."""
 
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from lightning.pytorch.utilities.types import LRSchedulerConfig
 from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from dqn_pl.config.sections.learning import OptimizerConfig
 from dqn_pl.support.errors import InputError
@@ -81,3 +83,27 @@ def build_optimizer(config: OptimizerConfig, params: Iterable[Tensor]) -> torch.
     if closure and closure.default is closure.empty:
         raise InputError(f"optimizer.name: {config.name} needs several gradients for one update.")
     return optimizer
+
+
+def check_schedulers(schedulers: list[LRSchedulerConfig], config: OptimizerConfig) -> None:
+    for entry in schedulers:
+        name = type(entry.scheduler).__name__
+        if isinstance(entry.scheduler, ReduceLROnPlateau):
+            raise InputError(f"{name} is not supported: it needs a metric after each epoch.")
+        if entry.interval != "step":
+            raise InputError(
+                f"A run is one epoch, so {name} would never act. To step it after each update,"
+                ' return it as {"scheduler": ..., "interval": "step"}.'
+            )
+        if config.lr_anneal_steps is not None:
+            raise InputError(f"{name} and optimizer.lr_anneal_steps both set the rate. Drop one.")
+
+
+def step_schedulers(schedulers: list[LRSchedulerConfig], updates: int) -> None:
+    """Under manual optimisation Lightning does not. One that a user has stepped is not behind."""
+    for entry in schedulers:
+        if (
+            updates % entry.frequency == 0
+            and entry.scheduler.last_epoch < updates // entry.frequency
+        ):
+            entry.scheduler.step()  # type: ignore[call-arg]

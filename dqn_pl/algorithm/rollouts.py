@@ -56,8 +56,8 @@ class Rollouts(Replay):
         self._returns = np.zeros(self._size, np.float32)
         self._stored = self._sampled = 0
 
-    def add(self, env_index: int, action: int, step: Step) -> None:
-        super().add(env_index, action, step)
+    def add(self, env_index: int, action: int, step: Step, /, **extras: np.ndarray) -> None:
+        super().add(env_index, action, step, **extras)
         self._cut_off[self._stored % self._size] = step.truncated
         self._stored += 1
 

@@ -21,7 +21,7 @@ def epsilon(schedule: EpsilonConfig, step: int) -> float:
     return _linear(schedule.start, schedule.end, schedule.anneal_steps, step)
 
 
-def learning_rate(optimizer: OptimizerConfig, step: int) -> float:
-    if optimizer.lr_anneal_steps is None:
-        return optimizer.lr
-    return optimizer.lr * _linear(1.0, optimizer.lr_end_factor, optimizer.lr_anneal_steps, step)
+def rate_factor(optimizer: OptimizerConfig, step: int) -> float:
+    """The share of its first learning rate that each group of parameters has."""
+    length = optimizer.lr_anneal_steps
+    return 1.0 if length is None else _linear(1.0, optimizer.lr_end_factor, length, step)

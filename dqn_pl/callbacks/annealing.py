@@ -1,16 +1,37 @@
 """Anneals exploration and, if asked, the learning rate."""
 
+from typing import Any
+
 from dqn_pl.algorithm import schedules
 from dqn_pl.algorithm.module import DQNModule
+from dqn_pl.algorithm.optimizers import check_schedulers
 from dqn_pl.callbacks.base import StepCallback
 from dqn_pl.replay import Episode
+from dqn_pl.support.errors import InputError
+
+
+def _groups(trainer: Any) -> list[dict[str, Any]]:
+    return [group for optimizer in trainer.optimizers for group in optimizer.param_groups]
 
 
 class Annealing(StepCallback):
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
+        """The optimisers are still as they were built: a resume restores them after this."""
+        self._first_rates = [group["lr"] for group in _groups(trainer)]
+        check_schedulers(trainer.lr_scheduler_configs, pl_module.config.optimizer)
+        trained = {weight for group in _groups(trainer) for weight in group["params"]}
+        for name, weight in pl_module.named_parameters():
+            if name.startswith("_loss.") and weight.requires_grad and weight not in trained:
+                raise InputError(
+                    "model.loss has parameters that no optimiser trains. In configure_optimizers,"
+                    " self.trained_parameters() gives them all."
+                )
+
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         config = module.config
         step = max(0, module.clock.steps - config.replay.warmup_steps)
         module.epsilon = schedules.epsilon(config.epsilon, step)
         if config.optimizer.lr_anneal_steps is not None:
-            for group in module.trainer.optimizers[0].param_groups:
-                group["lr"] = schedules.learning_rate(config.optimizer, step)
+            factor = schedules.rate_factor(config.optimizer, step)
+            for group, rate in zip(_groups(module.trainer), self._first_rates, strict=False):
+                group["lr"] = rate * factor

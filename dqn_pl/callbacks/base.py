@@ -3,8 +3,8 @@
 from typing import Any
 
 import lightning
-import torch
 
+from dqn_pl.algorithm import recording
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.replay import Episode
 
@@ -41,8 +41,5 @@ class Periodic(StepCallback):
 
 
 def record(module: DQNModule, row: dict[str, Any]) -> None:
-    """Sends a row to every logger. `self.log` would round the counters to float32, and is slow."""
-    for logger in module.trainer.loggers:
-        logger.log_metrics(module.clock.counters() | row, step=module.clock.steps)
-    # For callbacks that monitor a metric, such as EarlyStopping.
-    module.trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in row.items()})
+    """Sends a row to every logger."""
+    recording.record(module.trainer, module.clock, row)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from dqn_pl.algorithm.module import DQNModule
+from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.callbacks.base import Periodic, record
 from dqn_pl.envs import masks, random_states
 from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import Evaluation, play_games
-from dqn_pl.evaluation.protocols import Protocol
+from dqn_pl.evaluation.episodes import Evaluation, play_episodes
+from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.replay import Episode
+from dqn_pl.runs import plain_data
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import StopRequestedError
 
@@ -20,7 +22,7 @@ _HELD_OUT_STRIDE = 4  # so that neighbouring states share no frame
 
 
 class Evaluator(Periodic):
-    """Plays a copy of the network, with seeds of its own, so it never changes what is learned."""
+    """Plays a copy of the agent, with seeds of its own, so it never changes what is learned."""
 
     def __init__(self, interrupted: Callable[[], bool] = bool) -> None:
         super().__init__()
@@ -38,19 +40,13 @@ class Evaluator(Periodic):
                 self._evaluate(module)
 
     def _evaluate(self, module: DQNModule) -> None:
-        config, agent, now = module.config, Agent.of(module), module.clock.steps
-        result = self._play(agent)
-        if self._held_out is None:  # the seed alone decides them, so they need no saving
-            seed, count = seeds.derive(config.seed, "held-out"), config.eval.held_out_states
-            self._held_out = random_states(config.env, seed, count, _HELD_OUT_STRIDE)
-        states, legal = self._held_out
-        batches = np.split(states, range(100, len(states), 100))
-        max_q = masks.legal_only(np.concatenate([*map(agent.policy, batches)]), legal).max(1)
+        result = self._play(agent := Agent.of(module))
         row = {
             "eval/score_mean": result.mean,
             "eval/score_max": max(result.scores),
             "eval/games_capped": result.capped,
-            "eval/held_out_max_q": float(max_q.mean()),
+            "eval/success_rate": result.success_rate,
+            "eval/held_out_max_q": self._held_out_max_q(agent),
             "eval/predicted_value": result.predicted_value,
             "eval/realized_return": result.realized_return,
         }
@@ -58,22 +54,35 @@ class Evaluator(Periodic):
         if self._is_best(result):
             self.best = module.agent_checkpoint()
             self._best_score, self._best_rules = result.mean, result.protocol.key
-        self.done_at = now
+        self.done_at = module.clock.steps
+
+    def _held_out_max_q(self, agent: Agent) -> float:
+        """The network's own values, each as at the start of an episode."""
+        config = agent.config
+        if self._held_out is None:  # the seed alone decides them, so they need no saving
+            seed, count = seeds.derive(config.seed, "held-out"), config.eval.held_out_states
+            with seeds.seeded(seed):
+                self._held_out = random_states(config.env, seed, count, _HELD_OUT_STRIDE)
+        states, legal = self._held_out
+        batches, policy = np.split(states, range(100, len(states), 100)), Policy(agent.network)
+        q = np.concatenate([Player(policy, len(batch)).decide(batch).values for batch in batches])
+        return float(masks.legal_only(q, legal).max(1).mean())
 
     def best_at_the_end(self, module: DQNModule) -> dict[str, Any]:
         """The last agent competes too. That leaves no trace, so an extended run is unaffected."""
-        if self.best is not None:
-            with seeds.forked():
-                was_evaluated = self.done_at == module.clock.steps
-                if was_evaluated or not self._is_best(self._play(Agent.of(module))):
-                    return self.best
-        return module.agent_checkpoint()
+        with seeds.forked():
+            if self.best is not None and (
+                self.done_at == module.clock.steps
+                or not self._is_best(self._play(Agent.of(module)))
+            ):
+                return self.best
+            return module.agent_checkpoint()
 
     def _play(self, agent: Agent) -> Evaluation:
         config = agent.config
-        protocol = Protocol.of(config, config.eval.games)
+        protocol = own_protocol(config, config.eval.games)
         seed = seeds.derive(config.seed, "evaluation", agent.agent_steps)
-        return play_games(agent.policy, config, protocol, seed, self._interrupted)
+        return play_episodes(agent, config, protocol, seed, self._interrupted)
 
     def _is_best(self, result: Evaluation) -> bool:
         # A score that was taken under other rules, before the config changed, cannot be compared.
@@ -85,5 +94,6 @@ class Evaluator(Periodic):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        self.best, self._best_score = state_dict["best"], state_dict["score"]
+        best = state_dict["best"]  # loading has made arrays of what a file must hold as plain data
+        self.best, self._best_score = best and plain_data.encode(best), state_dict["score"]
         self._best_rules = state_dict["rules"]

@@ -6,8 +6,9 @@ import json
 from typing import TYPE_CHECKING
 
 from dqn_pl.cli import arguments
+from dqn_pl.config.layers import apply, read_layer
 from dqn_pl.evaluation import scores
-from dqn_pl.evaluation.protocols import PROTOCOLS
+from dqn_pl.evaluation.protocols import PROTOCOLS, cut_off_in_words
 from dqn_pl.runs.storage import finite
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
@@ -25,38 +26,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--epsilon", type=float, help="default: the protocol's")
     parser.add_argument("--seed", type=arguments.count, default=0, help="default: 0")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.epilog = "protocols:\n" + "\n".join(f"  {name:<11} {p}" for name, p in PROTOCOLS.items())
+    parser.set_defaults(overrides=[])
+    parser.epilog = (
+        "--env.KEY VALUE scores on another id, kwargs.NAME, wrappers, mode or difficulty.\n\n"
+        "protocols:\n"
+    ) + "\n".join(f"  {name:<11} {p}" for name, p in PROTOCOLS.items())
 
 
 def run(args: argparse.Namespace) -> None:
     if (args.run is None) == (args.random is None):
         raise InputError("Give either a RUN or --random GAME.")
-    from dqn_pl.evaluation.agent import load_agent
-    from dqn_pl.evaluation.episodes import choose_protocol, play_games, random_policy_config
+    keys = [key for source in arguments.overrides(args.overrides) for key in read_layer(source)]
+    if odd := [key.key for key in keys if key.path[0] != "env" or len(key.path) < 2]:
+        raise InputError(f"unrecognized arguments: --{odd[0]}. See: dqn-pl evaluate --help")
+    from dqn_pl.evaluation.episodes import play_episodes, random_policy_config
     from dqn_pl.evaluation.estimates import mean_interval
+    from dqn_pl.evaluation.loading import load_agent
+    from dqn_pl.evaluation.rules import choose_protocol
 
-    if args.run is None:
-        policy, config, steps = None, random_policy_config(args.random, args.protocol), 0
-    else:
-        agent = load_agent(args.run, trust_code=args.trust_code)
-        agent.check_environment()
-        policy, config, steps = agent.policy, agent.config, agent.agent_steps
-    protocol = choose_protocol(config, args.protocol, args.games, args.epsilon)
-    result = play_games(policy, config, protocol, args.seed)
+    agent = args.run and load_agent(args.run, trust_code=args.trust_code)
+    config = agent.config if agent else random_policy_config(args.random, args.protocol)
+    elsewhere, steps = apply(keys).get("env"), agent.agent_steps if agent else 0
+    protocol = choose_protocol(config, args.protocol, args.games, args.epsilon, elsewhere)
+    env = agent.checked_environment(protocol) if agent else protocol.applied_to(config.env)
+    result = play_episodes(agent, config, protocol, args.seed)
     mean = mean_interval(result.scores)
     # The papers played each game in its first mode and difficulty.
-    varied = config.env.mode is not None or config.env.difficulty is not None
-    published = None if varied else scores.published(config.env.id, args.protocol or protocol.name)
+    varied = env.mode is not None or env.difficulty is not None or env.wrappers
+    published = None if varied else scores.published(env.id, args.protocol or protocol.name)
     if not args.json:
-        player = "a random policy" if policy is None else f"the agent after {steps:,} steps"
-        terminal.say(_as_table(f"{config.env.id}, {player}", result, mean, published))
+        player = f"the agent after {steps:,} steps" if agent else "a random policy"
+        terminal.say(_as_table(f"{env.id}, {player}", result, mean, published))
         return
     answer = {
         **dataclasses.asdict(result),
         "mean": mean.value,
         "interval": mean.interval,
         "best": max(result.scores),
-        "game": config.env.id,
+        "game": env.id,
         "agent_steps": steps,
         "seed": args.seed,
         "protocol": protocol.as_dict(),
@@ -70,14 +77,17 @@ def _as_table(
     who: str, result: "Evaluation", mean: "Estimate", published: scores.Published | None
 ) -> str:
     protocol, number = result.protocol, terminal.number
+    cut_off = cut_off_in_words(result.cut_off, protocol.max_game_frames)
     lines = {
         "Playing": who,
         "Protocol": f"{protocol.name}: {protocol}",
         "Score": f"{mean.text()}, the mean{' and 95% interval' * bool(mean.interval)} of"
-        f" {terminal.plural(protocol.games, 'episode')}",
+        f" {terminal.plural(protocol.games, 'episode')}{cut_off}",
         "Best": number(max(result.scores)),
         "Capped": terminal.plural(result.capped, "episode"),
     }
+    if result.success_rate is not None:
+        lines["Success"] = f"{result.success_rate:.0%}"
     if result.predicted_value is not None:
         lines["Value"] = (
             f"predicted {result.predicted_value:.3g}; the discounted return that followed was"

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         arguments.check_output(args.figure, (".png", ".pdf", ".svg"))
     if not 0 < args.seconds <= _MAX_SECONDS:
         raise InputError(f"--seconds should be above 0 and at most {_MAX_SECONDS}.")
-    from dqn_pl.evaluation.agent import load_agent
+    from dqn_pl.evaluation.loading import load_agent
     from dqn_pl.evaluation.recording.figure import write_value_figure
     from dqn_pl.evaluation.recording.game import record_game
     from dqn_pl.evaluation.recording.video import write_video

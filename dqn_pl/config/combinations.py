@@ -28,3 +28,16 @@ def check_rollouts(replay: ReplayConfig, model: ModelConfig, num_envs: int) -> N
             f"replay.{key} must divide a rollout, which is replay.rollout_steps times"
             f" env.num_envs, or {size:,} steps",
         )
+
+
+def check_windows(replay: ReplayConfig, model: ModelConfig, num_envs: int) -> None:
+    if replay.sequence_steps is None:
+        refuse(model.memory, "model.memory learns from windows of steps: set replay.sequence_steps")
+        return
+    refuse(not replay.enabled, "replay.sequence_steps needs replay.enabled")
+    least = replay.batch_size + replay.steps_held_back(num_envs)
+    refuse(
+        replay.capacity < least,
+        f"For windows of these lengths in {num_envs} environments, replay.capacity must be at least"
+        f" {least:,}",
+    )

@@ -1,12 +1,13 @@
 """The defaults and refusals that depend on which environment is played."""
 
 import logging
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.games import Game, is_atari, namesake, resolve_game
-from dqn_pl.config.layers import Assignment, is_saved_whole, read_layer
+from dqn_pl.config.keys import validate
+from dqn_pl.config.layers import Assignment, apply, is_saved_whole, read_layer
 from dqn_pl.config.sections.env import EnvConfig, migrated
 from dqn_pl.support.errors import InputError
 
@@ -26,6 +27,7 @@ _EMULATOR_KEYS = {
 }
 # The two that Atari recipes switch on as a matter of course.
 _ATARI_HABITS = ("noop_max", "life_loss_terminal")
+_MAY_VARY = ("id", "kwargs", "wrappers", "mode", "difficulty")
 _UNALTERED = {"frame_skip": 1, "frame_stack": 1, "preprocessing": "none", "clip_rewards": False}
 
 
@@ -47,13 +49,14 @@ def layers_for(game: Game, layers: Sequence[Layer]) -> list[Layer]:
         if game.ram or given.get("observation") == "ram":
             env |= {"observation": "ram", "preprocessing": "none"}
             model["network"] = "auto"
-            layers = [_without(layer, ["preprocessing"]) for layer in layers]
+            layers = [_without(layer, ["env.preprocessing"]) for layer in layers]
     elif given.get("atari_rules"):
         env["action_mask"] = False
     else:
         env |= _UNALTERED | {key: _EMULATOR_KEYS[key] for key in _ATARI_HABITS}
         model["network"] = "auto"
-        layers = [_without(layer, _ATARI_HABITS) for layer in layers]
+        for_atari = [*(f"env.{key}" for key in _ATARI_HABITS), "eval.max_game_frames"]
+        layers = [_without(layer, for_atari) for layer in layers]
     return [read_layer({"env": env, "model": model}), *layers, read_layer({"env": fixed})]
 
 
@@ -65,11 +68,11 @@ def _migrated(layer: Layer) -> Layer:
 
 
 def _without(layer: Layer, keys: Container[str]) -> Layer:
-    """Leaves env keys out of a recipe that was written for an Atari game's screens."""
+    """Leaves these keys out of a recipe that was written for an Atari game's screens."""
     env = env_keys(layer)
     if not is_atari(env.get("id")) or env.get("observation") == "ram":
         return layer
-    return [each for each in layer if not (each.path[0] == "env" and each.path[-1] in keys)]
+    return [each for each in layer if each.key not in keys]
 
 
 def check_environment(env: EnvConfig, spelling: str) -> None:
@@ -87,10 +90,10 @@ def check_environment(env: EnvConfig, spelling: str) -> None:
 
 def _check_atari(env: EnvConfig, spelling: str) -> None:
     implied = resolve_game(spelling)
-    if env.kwargs or env.wrappers:
+    if env.kwargs:
         raise InputError(
-            f"env.{'kwargs' if env.kwargs else 'wrappers'} is not for Atari, which runs without"
-            " Gymnasium. Use env.mode, env.difficulty, env.observation and the other env keys."
+            "env.kwargs is not for Atari, which runs without gymnasium.make. Use env.mode,"
+            " env.difficulty, env.observation and the other env keys."
         )
     if implied.ram and env.observation != "ram":
         raise InputError(f"{spelling} is a RAM id, but env.observation is {env.observation}.")
@@ -106,3 +109,22 @@ def _check_atari(env: EnvConfig, spelling: str) -> None:
         )
     if spelling == env.id and (other := namesake(env.id)):
         log.warning(f"{spelling} is the Atari cartridge. Gymnasium's environment is {other}.")
+
+
+def varied(env: EnvConfig, keys: Mapping[str, Any]) -> EnvConfig:
+    """The environment for evaluation. `kwargs` add to its own, unless the id is another."""
+    if not keys:
+        return env
+    if unknown := keys.keys() - _MAY_VARY:
+        raise InputError(
+            f"env.{min(unknown)} cannot differ in evaluation. These can: {', '.join(_MAY_VARY)}."
+        )
+    game = resolve_game(spelling := str(keys.get("id", env.id))).id
+    if is_atari(game) != is_atari(env.id):
+        raise InputError(f"An agent of {env.id} cannot be scored on {game}.")
+    own: dict[str, Any] = env.model_dump() | (
+        {} if game == env.id else {"kwargs": {}, "mode": None, "difficulty": None}
+    )
+    tree = apply([*read_layer({"env": own}), *read_layer({"env": {**keys, "id": game}})])
+    check_environment(changed := validate(EnvConfig, tree["env"]), spelling)
+    return changed

@@ -17,6 +17,7 @@ from dqn_pl.config.files import dump_yaml, read_yaml
 from dqn_pl.config.keys import flatten, validate
 from dqn_pl.config.redaction import is_unknown, redact
 from dqn_pl.config.schema import Config
+from dqn_pl.config.sections.monitoring import USUAL_CAP
 from dqn_pl.config.sections.trainer import CallbackSpec
 from dqn_pl.support.errors import InputError
 
@@ -59,7 +60,10 @@ def experiment(config: Config) -> dict[str, Any]:
     for index, spec in enumerate(learning_callbacks(config)):
         tree[f"trainer.callbacks.{index}"] = _defining(spec)
         if spec.class_path.endswith("EarlyStopping"):  # evaluations then decide where a run ends
-            tree["eval"] = config.eval.model_dump(exclude={"final_games"})
+            tree["eval"] = config.eval.model_dump(exclude={"final_games", "env"}) | {
+                "max_game_frames": config.eval.max_game_frames or USUAL_CAP,
+                **({"env": config.eval.env} if config.eval.env else {}),
+            }
     return flatten(redact(tree))
 
 

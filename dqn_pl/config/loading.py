@@ -57,6 +57,7 @@ def load_config(*sources: Source) -> Config:
     earlier = None if is_atari(game.id) or "atari_rules" in given else _as_begun(layers, game)
     config = earlier or _merged(layers, game)
     environment.check_environment(config.env, spelling)
+    environment.varied(config.env, config.eval.env)
     check_label(config, names, own=[layer for layer in layers if layer not in recipes])
     if any(_starts_from(config, run) and config.run_dir == str(run) for run in stored_runs):
         return config.model_copy(update={"run_dir": None})  # a child of that run, not the run

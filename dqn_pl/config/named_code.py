@@ -1,5 +1,6 @@
 """The code that a stored config names, which is imported only if the user trusts it."""
 
+from dqn_pl.config.environment import varied
 from dqn_pl.config.schema import Config
 from dqn_pl.config.values import ClassSpec
 from dqn_pl.support.errors import InputError
@@ -11,7 +12,9 @@ def require_trust(config: Config, trusted: bool, with_module: bool, with_loss: b
     parts = [model.network, model.loss if with_loss else None]
     named = [part.class_path for part in parts if isinstance(part, ClassSpec)]
     named += [model.class_path] if with_module and model.class_path else []
-    named += config.env.named_code
+    named += dict.fromkeys(
+        [*config.env.named_code, *varied(config.env, config.eval.env).named_code]
+    )
     if named and not trusted:
         raise InputError(
             f"It names code to import ({', '.join(named)}). If you trust it, pass --trust_code,"

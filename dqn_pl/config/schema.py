@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dqn_pl.config.combinations import check_rollouts
+from dqn_pl.config.combinations import check_rollouts, check_windows
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.config.sections.learning import EpsilonConfig, OptimizerConfig, ReplayConfig
 from dqn_pl.config.sections.model import ModelConfig
@@ -70,4 +70,5 @@ class Config(Section):
                 f"{section}.max_game_frames ({cap}) must be above env.noop_max",
             )
         check_rollouts(self.replay, self.model, self.env.num_envs)
+        check_windows(self.replay, self.model, self.env.num_envs)
         return self

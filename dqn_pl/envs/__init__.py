@@ -1,5 +1,6 @@
 """Environments: Atari on ale-py, and anything else on Gymnasium."""
 
+import os
 from contextlib import closing
 from itertools import pairwise
 
@@ -7,29 +8,40 @@ import numpy as np
 
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.envs import making
 from dqn_pl.envs.atari import AtariEnv
 from dqn_pl.envs.base import Env, Step
 from dqn_pl.envs.generic import GymnasiumEnv
 from dqn_pl.envs.masks import random_action
-from dqn_pl.envs.remote import start_process
+from dqn_pl.envs.remote import is_emulator_patched, start_process
 from dqn_pl.envs.spec import Spec
+from dqn_pl.envs.wrapped_atari import WrappedAtariEnv
 
 __all__ = [
     "Env",
     "Step",
+    "can_share",
     "check_draws",
     "make_env",
     "make_envs",
     "random_observations",
     "random_states",
     "spec_of",
+    "time_limit",
 ]
+_MOST_PIPES = 128
 
 
 def make_env(config: EnvConfig, seed: int, render: bool = False) -> Env:
     if is_atari(config.id):
-        return AtariEnv(config, seed)
+        return (WrappedAtariEnv if config.wrappers else AtariEnv)(config, seed)
     return GymnasiumEnv(config, seed, render)
+
+
+def can_share(config: EnvConfig, count: int) -> bool:
+    """Whether other processes can step this many. Each takes a pipe, of which there are few."""
+    is_plain = is_atari(config.id) and not config.wrappers and not is_emulator_patched()
+    return is_plain and count <= _MOST_PIPES and os.name == "posix"
 
 
 def make_envs(config: EnvConfig, seeds: list[int], emulator_processes: int) -> list[Env]:
@@ -37,7 +49,7 @@ def make_envs(config: EnvConfig, seeds: list[int], emulator_processes: int) -> l
 
     This one's come first, so that it steps them while the others step theirs.
     """
-    if not (emulator_processes and is_atari(config.id)):
+    if not (emulator_processes and can_share(config, len(seeds))):
         return [make_env(config, seed) for seed in seeds]
     count, spec = emulator_processes + 1, spec_of(config)
     bounds = [len(seeds) * share // count for share in range(count + 1)]
@@ -49,6 +61,14 @@ def make_envs(config: EnvConfig, seeds: list[int], emulator_processes: int) -> l
 def spec_of(config: EnvConfig) -> Spec:
     with closing(make_env(config, seed=0)) as env:
         return env.spec
+
+
+def time_limit(config: EnvConfig) -> int:
+    """The frames after which the environment itself ends an episode, or 0."""
+    if is_atari(config.id):
+        return 0
+    with closing(making.make_gymnasium(config, render=False)) as env:
+        return making.time_limit(env)
 
 
 def random_states(

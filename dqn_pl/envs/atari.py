@@ -65,7 +65,9 @@ def frame_from_gymnasium(config: EnvConfig, observation: Any) -> np.ndarray:
     if config.observation == "ram" and array.shape == _RAM.shape:
         return array.copy()
     if config.observation == "screen" and array.shape[1:] in ((_WIDTH,), (_WIDTH, 3)):
-        return screens.RESIZERS[config.preprocessing](screens.grey(np.atleast_3d(array)))
+        if config.preprocessing == "nature2015":
+            raise MismatchError("is a single screen, where it learned from the maximum of two")
+        return screens.resize_and_crop(screens.grey(np.atleast_3d(array)))
     raise MismatchError(f"has shape {array.shape}")
 
 
@@ -86,7 +88,7 @@ class AtariEnv(Env):
 
     def _start(self) -> np.ndarray:
         self.ale.reset_game()
-        noops = self._rng.integers(1, self.config.noop_max + 1) if self.config.noop_max else 0
+        noops = self.rng.integers(1, self.config.noop_max + 1) if self.config.noop_max else 0
         for _ in range(noops):
             self.score += self.ale.act(Action.NOOP)  # not action 0, which is FIRE in some games
             self.frames += 1
@@ -106,6 +108,7 @@ class AtariEnv(Env):
                 break
             if frames_left < 2:
                 self._capture()
+        self.score += reward
         return Step(self._frame(), reward, game_over, life_lost=ale.lives() < lives)
 
     def _capture(self, times: int = 1) -> None:

@@ -13,7 +13,7 @@ from dqn_pl.envs.spec import Spec
 
 class Step(NamedTuple):
     frame: np.ndarray
-    reward: float  # unclipped, summed over the skipped frames
+    reward: float  # after any wrappers, unclipped, and summed over the skipped frames
     game_over: bool = False
     life_lost: bool = False
     truncated: bool = False  # a time limit: the episode ends, but its last state has a value
@@ -43,11 +43,13 @@ class Env(abc.ABC):
 
     def __init__(self, config: EnvConfig, seed: int) -> None:
         self.config = config
-        self.score = 0.0
+        self.score = 0.0  # the episode's rewards so far, before any wrapper changes them
+        self.success: float | None = None
         self.frames = 0
+        self.was_cut_off = False  # by `max_game_frames`, at its last step
         self.actions: list[int] = []
         self.action_mask: np.ndarray | None = None  # bool [A], if the environment gives one
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)  # decides how each episode starts
         self._stack: deque[np.ndarray] = deque(maxlen=config.frame_stack)
         self._beginning: dict[str, Any] = {}
 
@@ -57,7 +59,7 @@ class Env(abc.ABC):
 
     @abc.abstractmethod
     def _advance(self, action: int, frames: int) -> Step:
-        """Repeats an action for `frames`, or until the episode ends."""
+        """Repeats an action for `frames`, or until the episode ends. Adds to `score` and `frames`."""
 
     @abc.abstractmethod
     def render(self) -> np.ndarray:
@@ -65,22 +67,33 @@ class Env(abc.ABC):
 
     def _snapshot(self) -> dict[str, Any]:
         """All that decides the next episode."""
-        return {"rng": self._rng.bit_generator.state}
+        return {"rng": self.rng.bit_generator.state}
 
     def _rewind(self, snapshot: dict[str, Any]) -> None:
-        self._rng.bit_generator.state = snapshot["rng"]
+        self.rng.bit_generator.state = snapshot["rng"]
+
+    def wrapper_states(self) -> dict[str, Any]:
+        """What its wrappers have learned about observations, as plain data."""
+        return {}
+
+    def freeze_wrappers(self, states: dict[str, Any]) -> None:  # noqa: B027
+        """From now on, each episode starts with these `wrapper_states`."""
+
+    def note_constants(self) -> None:  # noqa: B027
+        """Call before the first episode. What is still the same at a save is then left out."""
 
     def close(self) -> None:  # noqa: B027
         """Frees what the environment holds."""
 
     @property
     def observation(self) -> np.ndarray:
-        return np.concatenate(self._stack).reshape(self.spec.observation_shape)
+        frames = self._stack[0] if len(self._stack) == 1 else np.concatenate(self._stack)
+        return frames.reshape(self.spec.observation_shape)
 
     def reset(self) -> np.ndarray:
         """Starts an episode. Returns its first frame."""
         self._beginning = self._snapshot()
-        self.score, self.frames, self.actions = 0.0, 0, []
+        self.score, self.frames, self.actions, self.success = 0.0, 0, [], None
         frame = self._start()
         padding = np.zeros_like(frame) if self.config.stack_padding == "zeros" else frame
         self._stack.extend([padding] * self.config.frame_stack + [frame])
@@ -94,17 +107,21 @@ class Env(abc.ABC):
         return frames if limit is None else max(1, min(frames, limit - self.frames))
 
     def step(self, action: int) -> Step:
-        step, limit = self._advance(action, self._frames_to_play()), self.config.max_game_frames
+        step = self._advance(action, self._frames_to_play())
         self.actions.append(action)
-        self.score += step.reward
         previous, self.action_mask = self.action_mask, step.action_mask
         self._stack.append(step.frame)
-        out_of_time = step.truncated or (limit is not None and self.frames >= limit)
-        truncated = out_of_time and not step.game_over
-        return step._replace(truncated=truncated, previous_action_mask=previous)
+        limit = self.config.max_game_frames
+        self.was_cut_off = limit is not None and self.frames >= limit and not step.ends_game
+        truncated = (step.truncated and not step.game_over) or self.was_cut_off
+        return Step(*step[:4], truncated, step.action_mask, previous)
+
+    def _rewards_given(self) -> float:
+        return self.score
 
     def _checksum(self) -> int:
-        return zlib.crc32(self.observation.tobytes() + repr((self.score, self.frames)).encode())
+        counts = self._rewards_given(), self.frames
+        return zlib.crc32(self.observation.tobytes() + repr(counts).encode())
 
     def state_dict(self) -> dict[str, Any]:
         return {

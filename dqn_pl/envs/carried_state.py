@@ -1,12 +1,15 @@
-"""What wrappers remember from one episode to the next, such as a running mean, as plain data."""
+"""What environments and wrappers remember between episodes, such as a level, as plain data."""
 
+import pickle
 from collections import Counter, defaultdict, deque
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import xxhash
 from gymnasium.wrappers.utils import RunningMeanStd
 
-_PLAIN = (bool, int, float, type(None))  # not text, which may be a secret among the init_args
+_SCALARS = (bool, int, float, type(None))
 _MAPPINGS = (dict, defaultdict, Counter)
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set}
 
@@ -15,15 +18,28 @@ class _NotPlainError(Exception):
     pass
 
 
-def save(owner: object) -> dict[str, Any]:
-    """Its attributes that are numbers, arrays, generators or collections of those."""
+def save(owner: object, text: bool = False) -> dict[str, Any]:
+    """Its attributes that are numbers, arrays, generators or collections of those.
+
+    Text is left out unless asked for, since it may be a secret among the arguments.
+    """
     state = {}
     for name, value in vars(owner).items():
-        try:
-            state[name] = _as_data(value)
-        except _NotPlainError:
-            continue
+        with suppress(_NotPlainError, RecursionError):
+            state[name] = _as_data(value, text)
     return state
+
+
+def scalars(owner: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(owner).items() if type(value) in _SCALARS}
+
+
+def digests(state: dict[str, Any]) -> dict[str, bytes]:
+    return {name: xxhash.xxh3_64_digest(pickle.dumps(data)) for name, data in state.items()}
+
+
+def changed(state: dict[str, Any], since: dict[str, bytes]) -> dict[str, Any]:
+    return {name: state[name] for name, now in digests(state).items() if now != since.get(name)}
 
 
 def restore(owner: object, state: dict[str, Any]) -> None:
@@ -36,18 +52,18 @@ def restore(owner: object, state: dict[str, Any]) -> None:
             vars(owner)[name] = value
 
 
-def _as_data(value: Any) -> Any:
+def _as_data(value: Any, text: bool) -> Any:
     kind = type(value)
-    if kind in _PLAIN:
+    if kind in _SCALARS or (text and kind is str):
         return value
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return {"array" if kind is np.ndarray else "scalar": np.array(value)}
     if kind in _SEQUENCES.values():
-        return {kind.__name__: [_as_data(item) for item in value]}
+        return {kind.__name__: [_as_data(item, text) for item in value]}
     if kind is deque:
-        return {"deque": [_as_data(list(value)), value.maxlen]}
+        return {"deque": [_as_data(list(value), text), value.maxlen]}
     if kind in _MAPPINGS:
-        pairs = [[k if type(k) is str else _as_data(k), _as_data(v)] for k, v in value.items()]
+        pairs = [[_as_data(k, text or type(k) is str), _as_data(v, text)] for k, v in value.items()]
         return {"dict": pairs}
     if kind is RunningMeanStd:
         return {"running_mean": save(value)}

@@ -3,19 +3,21 @@
 import importlib
 import importlib.util
 import inspect
+import itertools
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 from dqn_pl.config.games import MINATAR_PREFIX, is_cartridge
 from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.envs.adapters import GymEnv, OwnRewards
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.imports import import_class, resolve_arguments
-
-GymEnv = gymnasium.Env[Any, Any]
 
 MAX_ACTIONS = 100_000
 _OLD_API = (
@@ -25,6 +27,11 @@ _OLD_API = (
 
 
 def make_gymnasium(config: EnvConfig, render: bool) -> GymEnv:
+    """With its wrappers."""
+    return wrapped(_make_bare(config, render), config)
+
+
+def _make_bare(config: EnvConfig, render: bool) -> GymEnv:
     if config.id.startswith(MINATAR_PREFIX):
         _register_minatar()
     if (known := gymnasium.registry.get(config.id)) and is_cartridge(known):
@@ -35,13 +42,17 @@ def make_gymnasium(config: EnvConfig, render: bool) -> GymEnv:
         with warnings.catch_warnings():
             # MinAtar's v1 is no upgrade of v0: it has other actions.
             warnings.filterwarnings("ignore", f".*{MINATAR_PREFIX}.* is out of date")
-            env = gymnasium.make(config.id, **arguments)
+            return gymnasium.make(config.id, **arguments)
     except Exception as error:  # a constructor refuses its arguments in any way that it likes
         reason = _first_line(error)
         if "Gym is incompatible" in reason or "must inherit from the gymnasium.Env" in reason:
             reason = f"it is not a gymnasium.Env, as those of the old Gym API are not. {_OLD_API}"
         given = " with these env.kwargs" if config.kwargs else ""
         raise InputError(f"env.id: cannot make {config.id}{given}: {reason}") from error
+
+
+def wrapped(env: GymEnv, config: EnvConfig) -> GymEnv:
+    env = OwnRewards(env) if config.wrappers else env
     for wrapper in config.wrappers:
         wrap, init_args = import_class(wrapper.class_path), resolve_arguments(wrapper.init_args)
         try:
@@ -84,9 +95,12 @@ def _check_spaces(name: str, env: GymEnv) -> None:
             old = ", but of the old Gym API" * type(space).__module__.startswith("gym.")
             raise InputError(f"env.id: the {role} of {name} is not from gymnasium.spaces{old}.")
     actions = env.action_space
-    if isinstance(actions, spaces.Discrete):
-        if actions.n > MAX_ACTIONS:
-            raise InputError(f"env.id: {name} has {actions.n:,} actions; the limit is 100,000.")
+    if isinstance(actions, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = (
+            [actions.n] if isinstance(actions, spaces.Discrete) else actions.nvec.ravel().tolist()
+        )
+        if (count := math.prod(sizes)) > MAX_ACTIONS:
+            raise InputError(f"env.id: {name} has {count:,} actions; the limit is 100,000.")
     elif isinstance(actions, spaces.Box):
         raise InputError(
             f"env.id: DQN needs discrete actions; {name} has continuous ones. Divide them into bins"
@@ -95,9 +109,23 @@ def _check_spaces(name: str, env: GymEnv) -> None:
         )
     else:
         raise InputError(
-            f"env.id: DQN needs one Discrete action; {name} has {type(actions).__name__} ones."
+            f"env.id: DQN needs Discrete or MultiDiscrete actions; {name} has {type(actions).__name__} ones."
             " Number their combinations with a gymnasium.ActionWrapper in env.wrappers."
         )
+
+
+def action_names(space: Any) -> tuple[str, ...]:
+    """Each action as JSON. Those of a MultiDiscrete space are all its combinations."""
+    if isinstance(space, spaces.Discrete):
+        return tuple(map(str, range(space.start, space.start + space.n)))
+    choices = map(range, space.start.ravel(), (space.start + space.nvec).ravel())
+    return tuple(str(np.reshape(one, space.shape).tolist()) for one in itertools.product(*choices))
+
+
+def time_limit(env: GymEnv) -> int:
+    """The steps that its registration or a wrapper allows an episode, or 0."""
+    limits = (layer for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit))
+    return min((layer._max_episode_steps for layer in limits), default=0)
 
 
 def layers(env: GymEnv) -> list[GymEnv]:
@@ -105,7 +133,7 @@ def layers(env: GymEnv) -> list[GymEnv]:
     return [*layers(env.env), env] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
-def refuse_old_api(name: str, env: GymEnv, action: int) -> None:
+def refuse_old_api(name: str, env: GymEnv, action: Any) -> None:
     """After a failed call, tries each layer in turn, since wrappers hide what it returned."""
     for layer in layers(env):
         try:

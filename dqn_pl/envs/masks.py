@@ -1,30 +1,44 @@
 """Masks of legal actions: where environments put them, and how they are obeyed."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from dqn_pl.envs.parts import MismatchError
+from dqn_pl.envs.spec import Spec
 
 _KEYS = ("action_mask", "action_masks")
 
 
 def find(observation: Any, info: Any) -> Any:
     """The mask as the environment gave it, or None."""
-    places = (place for place in (info, observation) if isinstance(place, Mapping))
-    masks = (place.get(key) for place in places for key in _KEYS)
-    return next((mask for mask in masks if mask is not None), None)
+    for place in info, observation:
+        if isinstance(place, Mapping) and place:
+            for key in _KEYS:
+                if (mask := place.get(key)) is not None:
+                    return mask
+    return None
 
 
-def checked(mask: Any, num_actions: int) -> np.ndarray:
-    """As bool [A]. The error's message completes "an action mask that ..."."""
-    array = np.asarray(mask)
-    if array.shape != (num_actions,):
-        raise MismatchError(f"has shape {array.shape}, but there are {num_actions} actions")
+def checked(mask: Any, spec: Spec) -> np.ndarray:
+    """As bool [A]. The error's message completes "an action mask that ...".
+
+    For MultiDiscrete actions, it lists the choices of each dimension in turn.
+    """
+    sizes = spec.action_sizes or (spec.num_actions,)
+    array = np.concatenate(mask, axis=None) if spec.action_sizes else np.asarray(mask)
+    if array.shape != (sum(sizes),):
+        there = f"{sum(sizes)} {'choices' if spec.action_sizes else 'actions'}"
+        raise MismatchError(f"has shape {array.shape}, but there are {there}")
     legal: np.ndarray = array == 1
     if not (legal | (array == 0)).all():
         raise MismatchError("holds values other than 0 and 1")
+    if spec.action_sizes:
+        return functools.reduce(
+            np.logical_and.outer, np.split(legal, np.cumsum(sizes)[:-1])
+        ).ravel()
     return legal
 
 

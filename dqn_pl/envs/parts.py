@@ -13,6 +13,7 @@ READABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinar
 
 _LARGEST = float(np.finfo(np.float32).max)
 _UNBOUNDED = 2**31 - 1  # a bound this far out is its type's, and says nothing of the values
+_WIDEST_LINEAR = 500
 _SMALLEST_GRID, _SMALLEST_FLOAT_IMAGE = 3, 16  # sides
 
 
@@ -158,17 +159,25 @@ def _compact(values: Any) -> np.ndarray:
     return np.array(array.flat[0] if array.size and array.min() == array.max() else array, float)
 
 
-def _scaling(low: np.ndarray, high: np.ndarray) -> tuple[tuple[float, ...], ...]:
-    """The offsets and scales that bring bounded values within [-1, 1], and keep 0 where it is."""
+def _scaling(low: np.ndarray, high: np.ndarray) -> tuple[tuple[Any, ...], ...]:
+    """The offsets and scales that bring bounded values within [-1, 1], and keep 0 where it is.
+
+    Very wide bounds are often a guess, and dividing by them would blank the input. A logarithm
+    serves whether they are or not.
+    """
     bounded = (np.abs(low) < _UNBOUNDED) & (np.abs(high) < _UNBOUNDED)
     low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
     offset = np.clip(0, low, high)
     reach = np.maximum(high - offset, offset - low)
-    both = offset, 1 / np.where(reach > 0, reach, 1)
-    return tuple(tuple(_compact(x).ravel().tolist()) for x in both)
+    wide = (reach > _WIDEST_LINEAR) & ((low != 0) | (high != np.iinfo(np.uint16).max))
+    scale = 1 / np.where((reach > 0) & ~wide, reach, 1)
+    offsets, scales, logarithmic = (_compact(x).ravel().tolist() for x in (offset, scale, wide))
+    return tuple(offsets), tuple(scales), tuple(map(bool, logarithmic))
 
 
 def _scaling_in_words(part: Part) -> str:
+    if any(part.logarithmic):
+        return ", on a logarithmic scale where the space's bounds are wide"
     if part.offset != (0,) or len(part.scale) > 1:
         return ", scaled by the space's bounds"
     return "" if part.scale == (1,) else f", divided by {1 / part.scale[0]:g}"

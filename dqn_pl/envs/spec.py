@@ -1,7 +1,11 @@
 """What a network must know of its environment. A checkpoint stores it."""
 
+import json
 import math
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,7 @@ class Part:
     shape: tuple[int, ...]  # (channels, height, width), or (length,)
     offset: tuple[float, ...] = (0.0,)  # one for all, or one for each entry of the first axis
     scale: tuple[float, ...] = (1.0,)
+    logarithmic: tuple[bool, ...] = (False,)  # and then sign(x) log(1 + |x|) of that
 
     @property
     def size(self) -> int:
@@ -33,6 +38,7 @@ class Spec:
     dtype: str = ""
     parts: tuple[Part, ...] = ()
     observation_space: str | None = None  # Gymnasium's, as JSON
+    action_sizes: tuple[int, ...] = ()  # of a MultiDiscrete space, whose product the actions are
 
     def __post_init__(self) -> None:
         shape, parts = self.frame_shape, self.parts
@@ -61,3 +67,18 @@ class Spec:
         """The environment's number for the network's output 0: `Discrete.start`."""
         name = self.action_meanings[0]
         return int(name) if name.lstrip("-").isdecimal() else 0
+
+    def env_action(self, index: int) -> Any:
+        """What the environment's `step` takes for this output of the network."""
+        if self.action_sizes:
+            return np.array(json.loads(self.action_meanings[index]))
+        return self.first_action + index
+
+    def fits(self, other: "Spec") -> bool:
+        """Whether a network for one can play the other. Bounds may differ."""
+
+        def layout(spec: Spec) -> tuple[Any, ...]:
+            parts = [(part.name, part.shape) for part in spec.parts]
+            return spec.observation_shape, spec.dtype, parts, spec.action_meanings
+
+        return layout(self) == layout(other)

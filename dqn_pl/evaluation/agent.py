@@ -1,55 +1,57 @@
 """A trained policy, apart from training."""
 
 import copy
-import logging
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from dqn_pl.accelerate.network import fit_kernels
-from dqn_pl.config import Config, redaction
-from dqn_pl.config.keys import validate
-from dqn_pl.config.named_code import require_trust
-from dqn_pl.envs import masks, spec_of
+from dqn_pl import envs
+from dqn_pl.accelerate.network import use_kernels
+from dqn_pl.algorithm.policy import Player, Policy
+from dqn_pl.config import Config
+from dqn_pl.config.games import is_atari
+from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.envs import handover, masks
+from dqn_pl.envs.adapters import GymEnv
 from dqn_pl.envs.spec import Spec
-from dqn_pl.evaluation.inputs import InputReader, checked_masks, given_masks
-from dqn_pl.networks import QNetwork, build_network, edits
-from dqn_pl.runs.checkpoint import HEADER, online_weights, read_checkpoint
-from dqn_pl.runs.folder import RunFolder
-from dqn_pl.runs.sources import SourceRecord
-from dqn_pl.runs.user_code import find_user_code
-from dqn_pl.support import seeds
+from dqn_pl.evaluation.inputs import InputReader, Inputs, checked_masks, infos_of
+from dqn_pl.evaluation.protocols import Protocol
+from dqn_pl.evaluation.rules import own_protocol
+from dqn_pl.runs import plain_data
 from dqn_pl.support.errors import InputError
 
 if TYPE_CHECKING:
     from dqn_pl.algorithm.module import DQNModule
 
-log = logging.getLogger(__name__)
-
 
 class Agent:
-    """A frozen Q-network, with the config that it was trained under. `load_agent` makes one.
+    """A frozen policy, with the config that it was trained under. `load_agent` makes one.
 
     `network` is a torch module from a batch of `observation_shape` to Q-values.
     """
 
-    def __init__(self, network: QNetwork, config: Config, spec: Spec, agent_steps: int) -> None:
-        network.resample_noise(None)
-        fit_kernels(network)
-        self.network = network.eval().requires_grad_(False)
-        self.config = config
-        self.agent_steps = agent_steps
-        self.spec = spec
-        self._inputs = InputReader(spec, config.env)
+    def __init__(
+        self, policy: Policy, config: Config, header: dict[str, Any], refusal: str | None = None
+    ) -> None:
+        self.config, self.spec = config, Spec(**header["spec"])
+        self.agent_steps: int = header["clock"]["agent_steps"]
+        self.wrapper_states: dict[str, Any] = plain_data.decode(header["wrappers"])
+        self.has_own_policy: bool = header["own_policy"]
+        self.network = policy.network.eval().requires_grad_(False)
+        self.network.resample_noise(None)
+        use_kernels(self.network, self.spec)
+        self._policy, self._refusal = policy, refusal
+        self._reader = InputReader(self.spec, config.env)
+        self._last: tuple[Any, ...] | None = None  # what `act` was given, and made of it
+        self._play_in(1)
 
     @classmethod
-    def of(cls, module: "DQNModule") -> "Agent":
-        """A frozen copy of the module's network as it is now."""
-        return cls(copy.deepcopy(module.online), module.config, module.spec, module.clock.steps)
+    def of(cls, module: "DQNModule", checkpoint: dict[str, Any] | None = None) -> "Agent":
+        """A frozen copy of the module as it is now, or as it was at an `agent_checkpoint`."""
+        header = module.header() if checkpoint is None else checkpoint["dqn_pl"]
+        return cls(module.frozen_policy(checkpoint), module.config, header)
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
@@ -59,86 +61,117 @@ class Agent:
     def action_meanings(self) -> tuple[str, ...]:
         return self.spec.action_meanings
 
-    def policy(self, batch: np.ndarray) -> np.ndarray:
-        """Q-values [N, A] for a batch that is known to be in the network's layout."""
-        device = next(self.network.parameters()).device
-        with torch.no_grad():
-            q: np.ndarray = self.network(torch.from_numpy(batch).to(device)).cpu().numpy()
-        return q
+    @property
+    def policy(self) -> Policy:
+        if self._refusal:
+            raise InputError(self._refusal)
+        return self._policy
 
-    def q_values(self, observations: Any) -> np.ndarray:
-        """[A] for one observation and [N, A] for a batch, illegal actions included."""
-        batch, single = self._inputs.read(observations, remember=False)
-        return self.policy(batch)[0] if single else self.policy(batch)
+    # Playing
+
+    def make_env(self, **kwargs: Any) -> GymEnv:
+        """A Gymnasium environment in which `act` plays as it does under `evaluate`.
+
+        `kwargs` add to `env.kwargs`. On Atari they may be `mode`, `difficulty` and `render_mode`.
+        """
+        on_atari = is_atari(self.config.env.id)
+        if on_atari and kwargs.pop("render_mode", None) not in (None, "rgb_array"):
+            raise InputError("On Atari, the only render_mode is rgb_array.")
+        protocol = own_protocol(self.config, 1, kwargs if on_atari else {})
+        config = self.checked_environment(protocol)
+        if not on_atari:
+            config = config.model_copy(update={"kwargs": config.kwargs | kwargs})
+        return handover.for_an_agent(config, self.wrapper_states)
+
+    def checked_environment(self, protocol: Protocol) -> EnvConfig:
+        """Refuses one whose spaces are not those that the agent learned on."""
+        config = protocol.applied_to(self.config.env)
+        if not self.spec.fits(envs.spec_of(config)):
+            raise InputError(
+                f"The spaces of {config.id} have changed from those that this agent learned on,"
+                f" with inputs of shape {self.observation_shape} and {self.spec.num_actions}"
+                " actions."
+            )
+        return config
 
     def act(self, observation: Any, info: Any = None, *, action_mask: Any = None) -> Any:
-        """The best legal action, in the environment's numbering; for a batch, an array of them.
+        """The best legal action, as the environment takes it; for a batch, an array of them.
 
-        `observation` and `info` are as the environment returned them. An agent that stacks frames
-        remembers the observations that it has acted on, until `reset`.
+        `observation` and `info` are as an environment or a vector of them returned them. The agent
+        keeps a stack of frames and a state for each, until `reset`.
         """
-        batch, single = self._inputs.read(observation, remember=True)
-        q = self.policy(batch)
-        if action_mask is None and self.config.env.action_mask:
-            action_mask = given_masks(observation, info, single)
+        inputs, _ = self._reader.read(observation), self.policy
+        count, infos = len(inputs.rows), infos_of(info, inputs)
         if action_mask is not None:
-            q = masks.legal_only(q, checked_masks(action_mask, q.shape))
-        actions = q.argmax(1) + self.spec.first_action
-        return int(actions[0]) if single else actions
-
-    def check_environment(self) -> None:
-        """Refuses an environment whose spaces are no longer those that the agent learned on."""
-        now, then = spec_of(self.config.env), self.spec
-        if replace(now, observation_space=None) != replace(then, observation_space=None):
-            raise InputError(
-                f"The spaces of {self.config.env.id} have changed since this agent learned on it,"
-                f" with inputs of shape {then.observation_shape} and {then.num_actions} actions."
-            )
-
-    def reset(self) -> None:
-        """Call when an episode begins, so that the frame stack holds nothing of the last one."""
-        self._inputs.reset()
-
-
-def load_agent(run: str | Path, *, trust_code: bool = False) -> Agent:
-    """From a checkpoint file, or a run folder's best agent (its last, if none was evaluated).
-
-    A class or module that the checkpoint names is imported only with `trust_code`.
-    """
-    path = RunFolder(run).agent_file()
-    checkpoint = read_checkpoint(path)
-    home = RunFolder(path.parent.parent)  # its config holds the secrets that a checkpoint hides
-    if home.checkpoints == path.parent and home.config.is_file():
-        header = checkpoint[HEADER]
-        with suppress(InputError, KeyError):
-            header["config"] = redaction.restore(header["config"], home.read_config())
-    try:
-        agent = _build_agent(checkpoint, trust_code)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except (KeyError, TypeError, AttributeError, RuntimeError) as error:
-        raise InputError(f"{path} does not hold the network that its config describes.") from error
-    if trust_code and home.checkpoints == path.parent:
-        for change in SourceRecord(home.path).changes(find_user_code(agent.config)):
-            log.warning(f"Since {home.path} was trained, {change}. The agent may act otherwise.")
-    return agent
-
-
-def _build_agent(checkpoint: dict[str, Any], trust_code: bool) -> Agent:
-    header = checkpoint[HEADER]
-    config, spec = validate(Config, header["config"]), Spec(**header["spec"])
-    edited = header.get("edited_layers", {})
-    # A user's module is needed only if it did something to the network that the file cannot hold.
-    customised = header.get("hooked") or not edits.can_repeat(edited)
-    needs_module = bool(config.model.class_path and customised)
-    require_trust(config, trust_code, with_module=needs_module, with_loss=needs_module)
-    with seeds.forked():
-        if needs_module:
-            from dqn_pl.algorithm.module import build_module  # Lightning takes seconds to import
-
-            network = build_module(config).online
+            one_for_all = inputs.each is None or not any(map(np.ndim, action_mask))
+            given = [action_mask] * count if one_for_all else list(action_mask)
+            if len(given) != count:
+                raise InputError(f"There are {len(given)} action masks for {count} observations.")
         else:
-            network = build_network(config.model, spec)
-    edits.repeat(edited, network)
-    network.load_state_dict(online_weights(checkpoint))
-    return Agent(network, config, spec, header["clock"]["agent_steps"])
+            found = map(masks.find, inputs.each or [observation], infos)
+            given = [mask if self.config.env.action_mask else None for mask in found]
+        legal = checked_masks(given, self.spec)
+        if count != len(self._stacks):
+            self._play_in(count)
+        self.reset([i for i, one in enumerate(infos) if one and handover.STARTS in one])
+        batch = self._stacked(inputs, self._stacks)
+        before = copy.deepcopy(self._player.states)
+        values = self._player.decide(batch).values
+        self._last = observation, inputs.rows, batch, before, values
+        best = [int(masks.legal_only(*pair).argmax()) for pair in zip(values, legal, strict=True)]
+        actions = [*map(self.spec.env_action, best)]
+        return actions[0] if inputs.each is None else np.array(actions)
+
+    def reset(self, which: Sequence[int] | np.ndarray | None = None) -> None:
+        """An episode begins: in every environment, or in those of these indices or this mask."""
+        chosen = slice(None) if which is None else np.asarray(which) if len(which) else slice(0)
+        for index in np.arange(len(self._stacks))[chosen]:
+            self._stacks[index], self._last = [], None
+            self._player.begin_episode(index)
+
+    # Looking
+
+    def q_values(self, observations: Any) -> np.ndarray:
+        """What `act` goes by, illegal actions included: [A] for one observation, or [N, A]."""
+        inputs, batch, player, acted_on = self._peek(observations)
+        values = player.decide(batch).values if acted_on is None else acted_on
+        return np.array(values[0] if inputs.each is None else values)
+
+    def features(self, observations: Any) -> np.ndarray:
+        """The network's last hidden layer: [H] for one observation, or [N, H]."""
+        inputs, batch, player, _ = self._peek(observations)
+        features = self.hidden_layer(batch, player.states)
+        return np.array(features[0] if inputs.each is None else features)
+
+    @torch.no_grad()
+    def hidden_layer(
+        self, batch: np.ndarray, states: Sequence[dict[str, np.ndarray]]
+    ) -> np.ndarray:
+        send, has_memory = self._policy.tensor, self.network.memory is not None
+        memory = send(np.stack([state["memory"] for state in states])) if has_memory else None
+        return self.network.features(send(batch), memory).numpy(force=True)
+
+    def _peek(self, given: Any) -> tuple[Inputs, np.ndarray, Player, np.ndarray | None]:
+        """The network's input, a player to spend on it, and the values if `act` had them."""
+        inputs = self._reader.read(given)
+        player, stacks = Player(self._policy, count := len(inputs.rows)), [[]] * count  # type: ignore[var-annotated]
+        if self._last and self._last[0] is given and np.array_equal(self._last[1], inputs.rows):
+            *_, batch, player.states, values = self._last
+            return inputs, batch, player, values
+        if count == len(self._stacks):
+            player.states, stacks = copy.deepcopy(self._player.states), list(self._stacks)
+        return inputs, self._stacked(inputs, stacks), player, None
+
+    def _play_in(self, count: int) -> None:
+        self._player = Player(self._policy, count)
+        self._stacks: list[list[np.ndarray]] = [[]] * count
+        self._last = None
+
+    def _stacked(self, inputs: Inputs, stacks: list[list[np.ndarray]]) -> np.ndarray:
+        """Moves each of the stacks on by its frame."""
+        if not inputs.are_frames:
+            return inputs.rows
+        for index, frame in enumerate(inputs.rows):
+            padding = np.zeros_like(frame) if self.config.env.stack_padding == "zeros" else frame
+            stacks[index] = [*(stacks[index] or [padding] * self.spec.frame_stack)[1:], frame]
+        return np.reshape(stacks, (-1, *self.observation_shape))

@@ -1,29 +1,36 @@
-"""Scoring: whole episodes, in environments of their own, several at a time."""
+"""Scoring: whole episodes, in environments of their own."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from dqn_pl.algorithm.actor import Policy
+from dqn_pl import envs
+from dqn_pl.algorithm.policy import Player, epsilon_greedy
 from dqn_pl.config import Config, load_config
 from dqn_pl.config.games import is_atari, resolve_game
-from dqn_pl.envs import Env, make_env, masks
+from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.envs import Env, masks
 from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.protocols import PROTOCOLS, Protocol
+from dqn_pl.evaluation.protocols import Protocol
+from dqn_pl.evaluation.rules import choose_protocol
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError, StopRequestedError
 
-_SIDE_BY_SIDE = 10
+_STREAMS = 10  # of random numbers, which episodes take in turn
 _UNKNOWN_TAIL = 0.01  # a return counts if what a time limit hid would weigh less than this
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    scores: list[float]  # unclipped, each over a whole episode
-    capped: int  # episodes that a time limit ended
+    scores: list[float]  # the environment's own rewards, unclipped, each over a whole episode
+    capped: int  # episodes that a time limit ended, the environment's or ours
+    cut_off: int  # those that would have gone on but for the protocol's cap
+    success_rate: float | None  # the mean of `info["is_success"]` at the episodes' ends
     predicted_value: float | None  # the mean of max Q over the states met
     realized_return: float | None  # the mean discounted return that followed, as training sees it
     protocol: Protocol
@@ -33,98 +40,119 @@ class Evaluation:
         return float(np.mean(self.scores))
 
 
-class Moment(NamedTuple):
+class Prediction(NamedTuple):
+    """A state's value, and what came of the action there."""
+
     value: float
     reward: float  # as training sees it
     terminal: bool
 
 
-def values_and_returns(moments: list[Moment], gamma: float) -> Iterator[tuple[float, float]]:
+class _Result(NamedTuple):
+    score: float
+    truncated: bool
+    at_the_cap: bool
+    success: float | None
+    values_and_returns: np.ndarray  # [T, 2]
+
+
+def values_and_returns(episode: list[Prediction], gamma: float) -> Iterator[tuple[float, float]]:
     """Each state's predicted value beside the return that followed it, where that is known."""
     following, unknown = 0.0, 1.0
-    for value, reward, terminal in reversed(moments):
+    for value, reward, terminal in reversed(episode):
         discount = 0.0 if terminal else gamma
         following, unknown = reward + discount * following, discount * unknown
         if unknown < _UNKNOWN_TAIL:
             yield value, following
 
 
-def epsilon_greedy(
-    q: np.ndarray, mask: np.ndarray | None, epsilon: float, rng: np.random.Generator
-) -> int:
-    if rng.random() < epsilon:
-        return masks.random_action(rng, len(q), mask)
-    return int(masks.legal_only(q, mask).argmax())
+def _open(config: EnvConfig, env_seeds: list[int], stack: ExitStack) -> list[Env]:
+    """Emulators play side by side. Anything else is made once, since it may walk through data."""
+    count = len(env_seeds) if is_atari(config.id) else 1
+    processes = max(0, min(torch.get_num_threads(), count // 4) - 1)
+    return [
+        stack.enter_context(closing(e))
+        for e in envs.make_envs(config, env_seeds[:count], processes)
+    ]
 
 
-def evaluation_env(config: Config, protocol: Protocol, seed: int, render: bool = False) -> Env:
-    return make_env(protocol.applied_to(config.env), seeds.derive(seed, "emulator"), render)
+def _play(
+    agent: Agent | None,
+    config: Config,
+    protocol: Protocol,
+    seed: int,
+    interrupted: Callable[[], bool],
+) -> dict[int, _Result]:
+    streams = [seeds.derive(seed, "lane", index) for index in range(min(protocol.games, _STREAMS))]
+    env_seeds = [seeds.derive(stream, "emulator") for stream in streams]
+    starts = [np.random.default_rng(env_seed) for env_seed in env_seeds]
+    exploration = [seeds.generator(stream, "exploration") for stream in streams]
+    playing: dict[int, list[Prediction]] = {}
+    results: dict[int, _Result] = {}
+    with ExitStack() as stack:
+        opened = _open(protocol.applied_to(config.env), env_seeds, stack)
+        width, num_actions = len(opened), opened[0].spec.num_actions
+        player, epsilon = (Player(agent.policy, width), protocol.epsilon) if agent else (None, 1.0)
+
+        def begin(episode: int) -> None:
+            env, playing[episode] = opened[episode % width], []
+            env.rng = starts[episode % _STREAMS]
+            if agent and player:
+                env.freeze_wrappers(agent.wrapper_states)
+                player.begin_episode(episode % width)
+            env.reset()
+
+        for episode in range(width):
+            begin(episode)
+        while playing:
+            if interrupted():
+                raise StopRequestedError
+            places = [episode % width for episode in playing]
+            q = np.zeros((len(places), num_actions))
+            if player:
+                q = player.decide(np.array([opened[i].observation for i in places]), places).values
+            chosen = []
+            for episode, row in zip(playing, q, strict=True):
+                env, rng = opened[episode % width], exploration[episode % _STREAMS]
+                values = functools.partial(np.atleast_2d, row)
+                (action,) = epsilon_greedy(values, num_actions, [env.action_mask], epsilon, rng)
+                env.begin_step(action)
+                chosen.append((episode, env, action, masks.legal_only(row, env.action_mask).max()))
+            for episode, env, action, value in chosen:
+                step = env.step(action)
+                playing[episode].append(Prediction(float(value), *step.for_learning(config.env)))
+                if step.ends_game:
+                    pairs = [*values_and_returns(playing.pop(episode), config.model.gamma)]
+                    ending = step.truncated, env.was_cut_off, env.success
+                    results[episode] = _Result(env.score, *ending, np.reshape(pairs, (-1, 2)))
+                    if episode + width < protocol.games:
+                        begin(episode + width)
+    return results
 
 
-def play_games(
-    policy: Policy | None,
+def play_episodes(
+    agent: Agent | None,
     config: Config,
     protocol: Protocol,
     seed: int,
     interrupted: Callable[[], bool] = bool,
 ) -> Evaluation:
-    """None plays at random. Environments take episodes in turn, so short ones gain nothing."""
-    scores, capped, pairs = [0.0] * protocol.games, 0, []
-    with ExitStack() as stack:
-        width = min(protocol.games, _SIDE_BY_SIDE)
-        lanes = [seeds.derive(seed, "lane", index) for index in range(width)]
-        envs = [stack.enter_context(closing(evaluation_env(config, protocol, s))) for s in lanes]
-        rngs = [seeds.generator(lane, "exploration") for lane in lanes]
-        playing: dict[int, list[Moment]] = {episode: [] for episode in range(width)}
-        for env in envs:
-            env.reset()
-        while playing:
-            if interrupted():
-                raise StopRequestedError
-            if policy is None:
-                q, epsilon = np.zeros((len(playing), envs[0].spec.num_actions)), 1.0
-            else:
-                observations = np.array([envs[episode % width].observation for episode in playing])
-                q, epsilon = policy(observations), protocol.epsilon
-            for episode, row in zip(list(playing), q, strict=True):
-                env = envs[episode % width]
-                value = float(masks.legal_only(row, env.action_mask).max())
-                step = env.step(
-                    epsilon_greedy(row, env.action_mask, epsilon, rngs[episode % width])
-                )
-                playing[episode].append(Moment(value, *step.for_learning(config.env)))
-                if step.ends_game:
-                    scores[episode], capped = env.score, capped + step.truncated
-                    followed = values_and_returns(playing.pop(episode), config.model.gamma)
-                    pairs.append(np.reshape(list(followed), (-1, 2)))
-                    if episode + width < protocol.games:
-                        playing[episode + width] = []
-                        env.reset()
-    known = np.concatenate(pairs)
+    """None plays at random. The seed also decides what an environment or a policy draws."""
+    with seeds.seeded(seed):
+        results = [r for _, r in sorted(_play(agent, config, protocol, seed, interrupted).items())]
+    known = np.concatenate([result.values_and_returns for result in results])
     predicted, realized = known.mean(0).tolist() if len(known) else (None, None)
-    return Evaluation(scores, capped, None if policy is None else predicted, realized, protocol)
-
-
-def choose_protocol(
-    config: Config, name: str | None, games: int | None, epsilon: float | None
-) -> Protocol:
-    if name is None:
-        protocol = Protocol.of(config, config.eval.final_games or config.eval.games)
-    elif name not in PROTOCOLS:
-        raise InputError(f"Unknown protocol {name!r}. Choose from {', '.join(PROTOCOLS)}.")
-    elif not is_atari(config.env.id):
-        raise InputError(f"The protocol {name} is for Atari, not for {config.env.id}.")
-    else:
-        protocol = PROTOCOLS[name]
-    if games is not None:
-        if not 1 <= games <= 100_000:
-            raise InputError(f"games should be from 1 to 100,000, not {games}.")
-        protocol = replace(protocol, games=games)
-    if epsilon is not None:
-        if not 0 <= epsilon <= 1:
-            raise InputError(f"epsilon should be from 0 to 1, not {epsilon}.")
-        protocol = replace(protocol, epsilon=epsilon)
-    return protocol
+    successes = [result.success for result in results]
+    reported = any(success is not None for success in successes)
+    return Evaluation(
+        scores=[result.score for result in results],
+        capped=sum(result.truncated for result in results),
+        cut_off=sum(result.at_the_cap for result in results),
+        success_rate=float(np.mean([s or 0.0 for s in successes])) if reported else None,
+        predicted_value=predicted if agent else None,
+        realized_return=realized,
+        protocol=protocol,
+    )
 
 
 def random_policy_config(game: str, protocol: str | None) -> Config:
@@ -141,10 +169,11 @@ def evaluate(
     games: int | None = None,
     epsilon: float | None = None,
     seed: int = 0,
+    env: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """Scores an agent under a named protocol, by default its run's own."""
+    """Scores an agent under a named protocol, by default its run's own. `env` is as `eval.env`."""
     if seed < 0:
         raise InputError(f"seed should be 0 or more, not {seed}.")
-    rules = choose_protocol(agent.config, protocol, games, epsilon)
-    agent.check_environment()
-    return play_games(agent.policy, agent.config, rules, seed)
+    rules = choose_protocol(agent.config, protocol, games, epsilon, env)
+    agent.checked_environment(rules)
+    return play_episodes(agent, agent.config, rules, seed)

@@ -1,9 +1,8 @@
 """From what a user hands to an agent, to a batch for its network."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,39 +17,53 @@ from dqn_pl.support.errors import InputError
 
 
 class Inputs(NamedTuple):
-    batch: np.ndarray  # [N, *observation_shape]
-    single: bool  # one observation was given, not a batch
+    rows: np.ndarray  # one for each environment
+    are_frames: bool  # and must still be stacked; otherwise they are the network's input
+    each: Sequence[Any] | None  # as they were given, if that was a batch
+
+
+def _split(batch: Any) -> list[Any]:
+    """A list of observations, or those of a vector environment, one by one."""
+    if isinstance(batch, Mapping):
+        return [dict(zip(batch, one, strict=True)) for one in _split(tuple(batch.values()))]
+    return list(zip(*map(_split, batch), strict=True) if isinstance(batch, tuple) else batch)
 
 
 class InputReader:
-    """Takes the environment's own observations, or arrays already in the network's layout."""
+    """The observation space decides what it is given: one observation, or else a batch of them.
+
+    Only what is neither can be the network's own input.
+    """
 
     def __init__(self, spec: Spec, config: EnvConfig) -> None:
         self._spec, self._config = spec, config
-        self._earlier: list[np.ndarray] = []  # this episode's frames, for the stack
 
-    def reset(self) -> None:
-        self._earlier = []
-
-    def read(self, given: Any, remember: bool) -> Inputs:
-        """With `remember`, a single observation joins the stack that the next one is seen in."""
-        ready = self._as_network_input(given)
-        if ready and not self._spec.observation_space:
+    def read(self, given: Any) -> Inputs:
+        # Where no space was stored, asking for it would take the environment.
+        if not self._spec.observation_space and (ready := self._as_network_input(given)):
             return ready
         try:
-            return self._stacked(self._encode(given), remember)
+            return Inputs(self._encode(given)[None], True, None)
         except MismatchError as error:
             problem = error
-        several = self._as_several(given)
-        if ready and not (several and self._looks_raw(given, several)):
+        ready = self._as_network_input(given)
+        is_one_hot = ready and ready.each is None and np.asarray(given).dtype.kind == "f"
+        with suppress(ValueError, TypeError):
+            if (each := _split(given)) and not (
+                is_one_hot and np.ndim(given) == 1 and self._is_discrete
+            ):
+                return Inputs(np.stack([*map(self._encode, each)]), True, each)
+        if ready:
             return ready
-        if several:
-            return several
-        shape = self._spec.observation_shape
         raise InputError(
-            f"Expected an observation of {self._config.id}, not one that {problem}. The network's"
-            f" own input will also do: shape {shape}, {self._spec.dtype}, or a batch of that."
+            f"Expected an observation of {self._config.id}, not one that {problem}. Play in"
+            " agent.make_env(), or give the network's own input: shape"
+            f" {self._spec.observation_shape}, {self._spec.dtype}, or a batch of that."
         )
+
+    @property
+    def _is_discrete(self) -> bool:
+        return (self._spec.observation_space or "").startswith('{"Discrete"')
 
     @functools.cached_property
     def _encode(self) -> Callable[[Any], np.ndarray]:
@@ -70,56 +83,27 @@ class InputReader:
         right_type = array.dtype == np.uint8 if dtype == "uint8" else array.dtype.kind in "biuf"
         if not right_type or shape not in (array.shape, array.shape[1:]):
             return None
-        return Inputs(array.astype(dtype, order="C").reshape(-1, *shape), array.shape == shape)
-
-    def _stacked(self, frame: np.ndarray, remember: bool) -> Inputs:
-        padding = np.zeros_like(frame) if self._config.stack_padding == "zeros" else frame
-        frames = [*(self._earlier or [padding] * self._spec.frame_stack)[1:], frame]
-        if remember:
-            self._earlier = frames
-        return Inputs(np.reshape(frames, (1, *self._spec.observation_shape)), single=True)
-
-    def _as_several(self, given: Any) -> Inputs | None:
-        """A batch of observations or, if the agent stacks frames, the whole of one stack."""
-        stack = self._spec.frame_stack
-        with suppress(MismatchError, TypeError):
-            if not isinstance(given, Mapping) and len(given) and stack in (1, len(given)):
-                frames = [self._encode(each) for each in given]
-                return Inputs(np.reshape(frames, (-1, *self._spec.observation_shape)), stack > 1)
-        return None
-
-    def _looks_raw(self, given: Any, several: Inputs) -> bool:
-        """Decides for an array that has both a batch's shape and the network's."""
-        array = np.asarray(given)
-        if array.ndim == 1:  # n values of Discrete(n), or one of them one-hot
-            return bool(array.sum() != 1)
-        return array.shape == several.batch.shape  # cubes, whose channels may have to move
+        rows = array.astype(dtype, order="C").reshape(-1, *shape)
+        return Inputs(rows, False, None if array.shape == shape else list(rows))
 
 
-def given_masks(observation: Any, info: Any, single: bool) -> Any:
-    """The mask that came with one observation, or the masks of a batch. None if there are none."""
-    is_list = isinstance(observation, list | tuple)
-    if single:  # perhaps as a whole stack, whose newest frame has the mask that counts
-        whole_stack = is_list and isinstance(observation[-1], Mapping)
-        return masks.find(observation[-1] if whole_stack else observation, info)
-    if (batched := masks.find(None, info)) is not None:
-        return batched
-    infos = info if isinstance(info, list | tuple) else []
-    found = [masks.find(*pair) for pair in zip_longest(observation if is_list else [], infos)]
-    return found if any(mask is not None for mask in found) else None
+def infos_of(info: Any, inputs: Inputs) -> list[Any]:
+    """One for each row. A vector environment's has an array for each key, and `_key` beside it."""
+    count = len(inputs.rows)
+    if inputs.each is None or info is None:
+        return [info] * count
+    if not isinstance(info, Mapping):
+        return [*info, *[None] * count][:count]
+    keys = [key for key in ("action_mask", "action_masks", "episode_start") if key in info]
+    present = {key: info.get(f"_{key}", [True] * count) for key in keys}
+    return [{key: info[key][row] for key in keys if present[key][row]} for row in range(count)]
 
 
-def checked_masks(given: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """bool [N, A], from one mask for all or one for each observation."""
-    count, num_actions = shape
-    rows = list(given) if any(np.ndim(row) for row in given) else [given] * count
-    if len(rows) != count:
-        raise InputError(f"There are {len(rows)} action masks for {count} observations.")
-    everything = np.ones(num_actions)
+def checked_masks(given: Sequence[Any], spec: Spec) -> list[np.ndarray | None]:
     try:
-        legal = np.array([masks.checked(everything if r is None else r, num_actions) for r in rows])
+        legal = [None if mask is None else masks.checked(mask, spec) for mask in given]
     except MismatchError as error:
         raise InputError(f"The action mask {error}.") from None
-    if not legal.any(1).all():
+    if not all(mask is None or mask.any() for mask in legal):
         raise InputError("The action mask allows no action.")
     return legal

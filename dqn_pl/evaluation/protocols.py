@@ -1,11 +1,17 @@
 """The rules of play under which a score is taken. The agent keeps its own preprocessing."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from dqn_pl.config import Config
+from dqn_pl.config.environment import varied
+from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.games import is_atari
+from dqn_pl.config.keys import flatten
+from dqn_pl.config.redaction import redact
 from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.config.sections.monitoring import USUAL_CAP
 
 
 @dataclass(frozen=True)
@@ -16,27 +22,41 @@ class Protocol:
     max_game_frames: int
     games: int = 30  # episodes
     on_atari: bool = field(default=True, repr=False)
+    env: Mapping[str, Any] = field(
+        default_factory=dict, hash=False
+    )  # keys that differ from training
+    own_rewards: bool | None = None  # with wrappers: whether scores are from beneath them
 
     @classmethod
-    def of(cls, config: Config, games: int) -> "Protocol":
-        env, rules = config.env, config.eval
-        sticky = env.sticky_action_probability
+    def of(cls, config: Config, games: int, time_limit: int = 0) -> "Protocol":
+        """`time_limit` is the environment's own."""
+        env, rules = varied(config.env, config.eval.env), config.eval
         return cls(
-            rules.epsilon, env.noop_max, sticky, rules.max_game_frames, games, is_atari(env.id)
+            rules.epsilon,
+            env.noop_max,
+            env.sticky_action_probability,
+            rules.max_game_frames or max(USUAL_CAP, time_limit),
+            games,
+            is_atari(env.id),
+            rules.env,
+            True if env.wrappers else None,
         )
 
     @property
     def name(self) -> str:
         """The number of episodes changes a score's noise, not its meaning, so it does not count."""
-        names = (name for name, p in PROTOCOLS.items() if replace(p, games=self.games) == self)
-        return next(names, "custom")
+        rules = replace(self, games=30, env={}, own_rewards=None)
+        return next((name for name, known in PROTOCOLS.items() if known == rules), "custom")
 
     def applied_to(self, env: EnvConfig) -> EnvConfig:
         rules = ("noop_max", "sticky_action_probability", "max_game_frames")
-        return env.model_copy(update={rule: getattr(self, rule) for rule in rules})
+        return varied(env, self.env).model_copy(
+            update={rule: getattr(self, rule) for rule in rules}
+        )
 
     def as_dict(self) -> dict[str, Any]:
-        return {"name": self.name} | {k: v for k, v in asdict(self).items() if k != "on_atari"}
+        rules = asdict(self) | {"on_atari": None, "env": redact(self.env) or None}
+        return {"name": self.name} | {rule: v for rule, v in rules.items() if v is not None}
 
     @property
     def key(self) -> str:
@@ -44,17 +64,29 @@ class Protocol:
         noops = f"up to {self.noop_max} no-ops" if self.noop_max else "no no-ops"
         sticky = self.sticky_action_probability
         stickiness = f"sticky actions {sticky:g}" if sticky else "no sticky actions"
-        return f"ε {self.epsilon:g}, {noops}, {stickiness}, {self.max_game_frames:,}-frame cap"
+        rules = f"ε {self.epsilon:g}, {noops}, {stickiness}, {self.max_game_frames:,}-frame cap"
+        return rules + self._elsewhere + ", own rewards" * bool(self.own_rewards)
+
+    @property
+    def _elsewhere(self) -> str:
+        keys = flatten(redact(self.env)).items()
+        return "".join(f", env.{key} {dump_yaml(value, inline=True)}" for key, value in keys)
 
     def __str__(self) -> str:
         if self.on_atari:
-            return self.key.replace("no no-ops", "no no-op starts")
-        return f"ε {self.epsilon:g}, {self.max_game_frames:,}-frame cap"
+            return self.key.replace("no no-ops", "no no-op starts").removesuffix(", own rewards")
+        shaped = ", rewards after wrappers" * (self.own_rewards is False)
+        return f"ε {self.epsilon:g}, {self.max_game_frames:,}-frame cap{self._elsewhere}{shaped}"
 
 
 PROTOCOLS = {
-    "nips2013": Protocol(0.05, 0, 0.0, 18_000),
+    "nips2013": Protocol(0.05, 0, 0.0, 108_000),
     "nature2015": Protocol(0.05, 30, 0.0, 18_000),
     "atari57": Protocol(0.001, 30, 0.0, 108_000),
     "sticky": Protocol(0.001, 0, 0.25, 18_000),
 }
+
+
+def cut_off_in_words(episodes: int, cap: int) -> str:
+    """To follow a score's number of episodes."""
+    return f", {episodes:,} cut off at {cap:,} frames (eval.max_game_frames)" if episodes else ""

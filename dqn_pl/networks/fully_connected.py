@@ -40,6 +40,10 @@ class FullyConnected(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return self._output(self.actions, self.hidden(features))
 
+    def last_hidden(self, features: Tensor) -> Tensor:
+        hidden: Tensor = self.hidden(features)
+        return hidden
+
     def _output(self, layer: nn.Module, hidden: Tensor) -> Tensor:
         # bfloat16 keeps three digits, fewer than it takes to tell two actions' values apart.
         if not hidden.is_meta and torch.is_autocast_enabled(hidden.device.type):
@@ -56,6 +60,10 @@ class Dueling(FullyConnected):
         super().__init__(plan, outputs_per_action)
         self.value_hidden = None if plan.dueling_shares_hidden else plan.hidden_layers()
         self.value = plan.linear(plan.widths[-1], outputs_per_action)
+
+    def last_hidden(self, features: Tensor) -> Tensor:
+        streams = filter(None, (self.hidden, self.value_hidden))
+        return torch.cat([stream(features) for stream in streams] or [features], 1)
 
     def forward(self, features: Tensor) -> Tensor:
         hidden = self.hidden(features)

@@ -54,7 +54,7 @@ def gaussian_histogram(means: Tensor, centres: Tensor, deviation_in_bins: float)
     width = centres[1] - centres[0]
     edges = torch.cat([centres - width / 2, centres[-1:] + width / 2])
     offsets = edges - means.clamp(centres[0], centres[-1]).unsqueeze(1)
-    masses = torch.special.ndtr(offsets / (deviation_in_bins * width)).diff()
+    masses: Tensor = torch.special.ndtr(offsets / (deviation_in_bins * width)).diff()
     return masses / masses.sum(1, keepdim=True)
 
 

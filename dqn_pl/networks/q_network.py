@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any, Self
 
 import torch
@@ -14,6 +15,7 @@ from dqn_pl.envs.spec import Spec
 from dqn_pl.networks.fitting import built_in_torso
 from dqn_pl.networks.fully_connected import LayerPlan
 from dqn_pl.networks.heads import HEADS, Head, ScalarHead
+from dqn_pl.networks.memory import Memory
 from dqn_pl.networks.noisy import NoisyLinear
 from dqn_pl.networks.scaling import Scaling, build_scaling
 from dqn_pl.support.errors import InputError
@@ -21,18 +23,53 @@ from dqn_pl.support.imports import import_class, instantiate
 
 
 class QNetwork(nn.Module):
-    """Raw observations in, Q-values [B, A] out."""
+    """Raw observations in, Q-values [B, A] out. One with memory is called through `step`."""
 
-    def __init__(self, scaling: Scaling, torso: nn.Module, head: Head) -> None:
+    def __init__(
+        self, scaling: Scaling, torso: nn.Module, head: Head, memory: Memory | None = None
+    ) -> None:
         super().__init__()
-        self.scaling, self.torso, self.head = scaling, torso, head
+        self.scaling, self.torso, self.memory, self.head = scaling, torso, memory, head
+
+    def encode(self, observations: Tensor) -> Tensor:
+        """The torso's output, [B, F]."""
+        torso: Any = self.torso
+        if hasattr(type(torso), "from_pixels"):  # it scales them on its way, which is faster
+            encoded: Tensor = torso.from_pixels(observations, self.scaling)
+        else:
+            encoded = torso(self.scaling(observations))
+        return encoded
 
     def outputs(self, observations: Tensor) -> Any:
         """What the loss trains: the Q-values themselves, or a distribution for each action."""
-        return self.head(self.torso(self.scaling(observations)))
+        return self.head(self._for_the_head(observations, None)[0])
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.head.q_values(self.outputs(observations))
+
+    def step(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Q-values, and the memory's next state. Each episode starts from zeros."""
+        remembered, state = self._for_the_head(observations, state)
+        return self.head.q_values(self.head(remembered)), state
+
+    def features(self, observations: Tensor, state: Tensor | None = None) -> Tensor:
+        """The last hidden layer, [B, H]: what the linear layers that give the outputs are given."""
+        inputs: list[Tensor] = []
+        whole = not list(self.head.parameters())  # a user's network, which ends in its own layer
+        layers = [layer for layer in self.torso.modules() if whole and isinstance(layer, nn.Linear)]
+        with ExitStack() as hooks:
+            for layer in layers:
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: inputs.extend(x)))
+            encoded, _ = self._for_the_head(observations, state)
+        return inputs[-1].flatten(1) if inputs else self.head.last_hidden(encoded)
+
+    def _for_the_head(self, observations: Tensor, state: Tensor | None) -> tuple[Tensor, Any]:
+        if self.memory is None:
+            return self.encode(observations), state
+        if state is None:
+            raise InputError("This network has memory, so call step(observations, state).")
+        outputs, state = self.memory(self.encode(observations).unsqueeze(1), state)
+        return outputs.squeeze(1), state
 
     def resample_noise(self, generator: torch.Generator | None) -> None:
         """Reaches each layer that has a method of this name. None makes them deterministic."""
@@ -60,13 +97,20 @@ def layers_below(parent: nn.Module) -> Iterator[nn.Module]:
 
 
 def build_network(model: ModelConfig, spec: Spec) -> QNetwork:
+    memory, hidden_widths = None, list[int]()
     if isinstance(model.network, ClassSpec):
-        torso, head = _own_parts(model, model.network, spec)
+        torso, whole = _own_torso(model, model.network, spec)
     else:
-        torso, hidden_widths = built_in_torso(model.network, model.mlp_hidden, spec)
-        head = _head(model, [_output_shape(torso, spec)[1], *hidden_widths], spec.num_actions)
+        whole, (torso, hidden_widths) = False, built_in_torso(model.network, model.mlp_hidden, spec)
+    if whole:
+        head: Head = ScalarHead(nn.Identity(), squared=model.loss == "squared")
+    else:
+        width = _output_shape(torso, spec)[1]
+        if model.memory:
+            memory, width = Memory(model.memory, width, model.memory_width), model.memory_width
+        head = _head(model, [width, *hidden_widths], spec.num_actions)
     convolutional = isinstance(model.network, str) and isinstance(torso, nn.Sequential)
-    network = QNetwork(build_scaling(spec, model.center_input, convolutional), torso, head)
+    network = QNetwork(build_scaling(spec, model.center_input, convolutional), torso, head, memory)
     return network.apply(_glorot) if model.init == "glorot" else network
 
 
@@ -97,7 +141,7 @@ def _glorot(layer: nn.Module) -> None:
             nn.init.zeros_(layer.bias)
 
 
-def _own_parts(model: ModelConfig, own: ClassSpec, spec: Spec) -> tuple[nn.Module, Head]:
+def _own_torso(model: ModelConfig, own: ClassSpec, spec: Spec) -> tuple[nn.Module, bool]:
     """A class that takes `num_actions` is the whole network; any other is a torso for our head."""
     wanted = inspect.signature(import_class(own.class_path)).parameters
     offered = {"observation_shape": spec.observation_shape, "num_actions": spec.num_actions}
@@ -115,11 +159,9 @@ def _own_parts(model: ModelConfig, own: ClassSpec, spec: Spec) -> tuple[nn.Modul
         raise InputError(f"{own.class_path} should return [2, {expected}], not {list(shape)}.")
     if model.layer_norm:
         raise InputError("model.layer_norm cannot reach into your own network: set it to false.")
-    if not whole:
-        return network, _head(model, [shape[1]], spec.num_actions)
-    if model.dueling or model.noisy or model.head != "scalar":
+    if whole and (model.dueling or model.noisy or model.memory or model.head != "scalar"):
         raise InputError(
-            "model.dueling, model.noisy and model.head need a network that returns features."
-            f" {own.class_path} takes num_actions, so it returns Q-values."
+            "model.dueling, model.noisy, model.memory and model.head need a network that returns"
+            f" features. {own.class_path} takes num_actions, so it returns Q-values."
         )
-    return network, ScalarHead(nn.Identity(), squared=model.loss == "squared")
+    return network, whole

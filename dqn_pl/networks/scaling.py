@@ -32,6 +32,7 @@ class BoundsScaling(Scaling):
 
     offsets: Tensor
     factors: Tensor
+    logarithmic: Tensor | None
 
     def __init__(self, spec: Spec, centered: bool, channels_last: bool = False) -> None:
         super().__init__(spec, centered, channels_last)
@@ -40,16 +41,21 @@ class BoundsScaling(Scaling):
         offsets = _for_each_value(spec, [part.offset for part in spec.parts])
         self.register_buffer("factors", factors, persistent=False)
         self.register_buffer("offsets", offsets, persistent=False)
+        wide = _for_each_value(spec, [part.logarithmic for part in spec.parts])
+        self.register_buffer("logarithmic", wide if wide.any() else None, persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.background is None:  # which would take the offsets' place
             observations = observations.float() - self.offsets
-        return super().forward(observations) * self.factors
+        inputs = super().forward(observations) * self.factors
+        if self.logarithmic is None:
+            return inputs
+        return torch.where(self.logarithmic, inputs.sign() * inputs.abs().log1p(), inputs)
 
 
 def build_scaling(spec: Spec, centered: bool, channels_last: bool) -> Scaling:
     one_factor = len({scale for part in spec.parts for scale in part.scale}) == 1
-    plain = one_factor and all(part.offset == (0,) for part in spec.parts)
+    plain = one_factor and all(p.offset == (0,) and not any(p.logarithmic) for p in spec.parts)
     return (Scaling if plain else BoundsScaling)(spec, centered, channels_last)
 
 

@@ -1,7 +1,8 @@
 """Sources of batches. Replay is a frame store, a ring of transitions, and a sampler over it."""
 
-from dqn_pl.replay.batch import Batch
+from dqn_pl.replay.batch import Batch, Windows
 from dqn_pl.replay.buffer import Replay
-from dqn_pl.replay.experience import Episode, Experience, Move
+from dqn_pl.replay.experience import AgentStep, Episode, Experience
+from dqn_pl.replay.windows import WindowReplay
 
-__all__ = ["Batch", "Episode", "Experience", "Move", "Replay"]
+__all__ = ["AgentStep", "Batch", "Episode", "Experience", "Replay", "WindowReplay", "Windows"]

@@ -1,5 +1,6 @@
 """The ring of transitions."""
 
+from collections import defaultdict
 from fractions import Fraction
 from typing import Any
 
@@ -11,22 +12,17 @@ from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.config.sections.learning import ReplayConfig
 from dqn_pl.envs import Step
 from dqn_pl.envs.spec import Spec
-from dqn_pl.replay.batch import Batch
+from dqn_pl.replay.batch import Batch, Windows
+from dqn_pl.replay.columns import Column
 from dqn_pl.replay.experience import Experience
 from dqn_pl.replay.frames import FrameStore, compress
-from dqn_pl.replay.masks import MaskStore
-from dqn_pl.replay.returns import Accumulator
+from dqn_pl.replay.returns import Accumulator, Transition
 from dqn_pl.replay.samplers import build_sampler
 from dqn_pl.support import seeds
 
 _ROW = np.dtype(
     [("frame", "<i8"), ("action", "<i4"), ("reward", "<f4"), ("discount", "<f4"), ("next", "<i8")]
 )
-
-
-def _newest_frames(rows: np.ndarray) -> list[int]:
-    """Of each transition's observation, and then of each one's next observation."""
-    return [*rows["frame"].tolist(), *rows["next"].tolist()]
 
 
 def estimate_transition_bytes(frames: np.ndarray) -> float:
@@ -42,17 +38,19 @@ class Replay(Experience):
         self, config: ReplayConfig, env: EnvConfig, spec: Spec, gamma: float, seed: int
     ) -> None:
         self.frames = FrameStore(spec)
-        self._masks = MaskStore(spec.num_actions)
-        self._config, self._env = config, env
+        self._illegal = Column()  # a bit for each action; it stays empty unless there are masks
+        self._extras: dict[str, Column] = defaultdict(Column)
+        self._config, self._env, self._num_actions = config, env, spec.num_actions
         self._ring = np.zeros(config.slots, _ROW)
         self._added = 0
         self._accumulators = [Accumulator(config.n_step, gamma) for _ in range(env.num_envs)]
-        self._sampler = build_sampler(config, seeds.generator(seed, "sampling"))
+        held_back = config.steps_held_back(env.num_envs)
+        self._sampler = build_sampler(config, seeds.generator(seed, "sampling"), held_back)
         self._drawn = np.zeros(0, np.int64)  # the slots of the last minibatch
         # How far before the oldest transition's frame any other may reach. A step adds up to three.
         self._reach = 3 * env.num_envs * (config.n_step + spec.frame_stack + 2)
         self._update_period = Fraction(config.update_every_steps).limit_denominator(1000)
-        first_batch = config.batch_size + env.num_envs * (config.n_step - 1)
+        first_batch = config.batch_size + env.num_envs * (config.n_step - 1) + held_back
         self._learning_starts = max(config.warmup_steps, first_batch)
 
     def __len__(self) -> int:
@@ -60,54 +58,57 @@ class Replay(Experience):
 
     @property
     def nbytes(self) -> int:
-        return self.frames.nbytes + self._masks.nbytes + len(self) * _ROW.itemsize
+        stores = self.frames, self._illegal, *self._extras.values(), self._ring[: len(self)]
+        return sum(store.nbytes for store in stores)  # type: ignore[attr-defined]
+
+    # Writing
 
     def begin_episode(self, env_index: int, frame: np.ndarray) -> None:
         padding = None
         if self._env.stack_padding == "zeros":
             padding = self.frames.add(np.zeros_like(frame), previous=None)
-        self._accumulators[env_index].begin_episode(self.frames.add(frame, previous=padding))
+        first = self.frames.add(frame, previous=padding)
+        for transition in self._accumulators[env_index].begin_episode(first):
+            self._keep(env_index, transition)
 
-    def add(self, env_index: int, action: int, step: Step) -> None:
-        accumulator, size = self._accumulators[env_index], len(self._ring)
-        frame = self.frames.add(step.frame, previous=accumulator.frame)
-        self._masks.set(accumulator.frame, step.previous_action_mask)
-        self._masks.set(frame, step.action_mask)
+    def add(self, env_index: int, action: int, step: Step, /, **extras: np.ndarray) -> None:
+        accumulator = self._accumulators[env_index]
+        left, reached = accumulator.frame, self.frames.add(step.frame, previous=accumulator.frame)
+        for frame, mask in (left, step.previous_action_mask), (reached, step.action_mask):
+            if mask is not None:
+                self._illegal.set(frame, np.packbits(~mask))
+        for name, value in extras.items():
+            self._extras[name].set(left, value)
         reward, terminal = step.for_learning(self._env)
-        for transition in accumulator.step(action, reward, frame, terminal, step.truncated):
-            slot = self._added % size
-            if self._added >= size:
-                oldest_needed = int(self._ring["frame"][slot]) - self._reach
-                self.frames.discard_before(oldest_needed)
-                self._masks.discard_before(oldest_needed)
-            self._ring[slot] = transition
-            self._sampler.added(slot)
-            self._added += 1
+        for transition in accumulator.step(action, reward, reached, terminal, step.truncated):
+            self._keep(env_index, transition)
+
+    def _keep(self, env_index: int, transition: Transition) -> None:
+        slot = self._added % len(self._ring)
+        if self._added >= len(self._ring):
+            oldest_needed = int(self._ring["frame"][slot]) - self._reach
+            if self.frames.discard_before(oldest_needed):
+                for column in self._illegal, *self._extras.values():
+                    column.discard_before(oldest_needed)
+        self._ring[slot] = transition
+        self._sampler.added(self._added)
+        self._added += 1
+
+    # Reading
 
     def updates_due(self, steps: int) -> int:
         return max(0, steps - self._learning_starts) // self._update_period
 
-    def sample(self, steps: int) -> Batch:
+    def sample(self, steps: int) -> Batch | Windows:
         self._drawn, weights = self._sampler.draw(self._added, steps)
-        return self.transitions(self._drawn)._replace(weights=torch.from_numpy(weights).float())
+        return self._batch(self._drawn)._replace(weights=torch.from_numpy(weights).float())
 
-    def foresee(self, steps: int) -> list[int] | None:
-        """The frames whose stacks the next update's batch will probably hold. It draws nothing."""
-        made, to_come = self.updates_due(steps), self._env.num_envs
-        while self.updates_due(steps + to_come) == made:
-            to_come += self._env.num_envs
-        slots = self._sampler.foresee(self._added + to_come)
-        if slots is None or slots.max() >= len(self):
-            return None
-        return _newest_frames(self._ring[slots])
+    def _batch(self, slots: np.ndarray) -> Batch | Windows:
+        return self.transitions(slots)
 
     def transitions(self, slots: np.ndarray) -> Batch:
         rows = self._ring[slots]
-        stacks = self.frames.stacks(_newest_frames(rows))
-        masks = [
-            torch.from_numpy(self._masks.get(rows[column])) if self._masks else None
-            for column in ("frame", "next")
-        ]
+        stacks = self.frames.stacks([*rows["frame"].tolist(), *rows["next"].tolist()])
         return Batch(
             observations=torch.from_numpy(stacks[: len(rows)]),
             actions=torch.from_numpy(rows["action"].astype(np.int64)),
@@ -115,14 +116,32 @@ class Replay(Experience):
             discounts=torch.from_numpy(rows["discount"].copy()),
             next_observations=torch.from_numpy(stacks[len(rows) :]),
             weights=torch.ones(len(rows)),
-            action_masks=masks[0],
-            next_action_masks=masks[1],
+            action_masks=self._masks_at(rows["frame"]),
+            next_action_masks=self._masks_at(rows["next"]),
+            indices=self._indices_of(slots),
+            extras=self._extras_at(rows["frame"]),
         )
+
+    def _masks_at(self, frames: np.ndarray) -> Tensor | None:
+        if not self._illegal.chunks:
+            return None
+        illegal = np.unpackbits(self._illegal.get(frames), axis=-1, count=self._num_actions)
+        return torch.from_numpy(illegal == 0)
+
+    def _extras_at(self, frames: np.ndarray) -> dict[str, Tensor]:
+        columns = self._extras.items()
+        return {name: torch.from_numpy(col.get(frames)) for name, col in columns if col.chunks}
+
+    def _indices_of(self, slots: np.ndarray) -> Tensor:
+        newest = self._added - 1
+        return torch.from_numpy(newest - (newest - slots) % len(self._ring))
 
     def update_priorities(self, losses: Tensor, errors: Tensor) -> None:
         if self._config.prioritized:  # otherwise nothing waits for the device
             sizes = losses if self._config.priority == "loss" else errors
             self._sampler.update(self._drawn, sizes.float().cpu().numpy())
+
+    # Saving
 
     def state_dict(self) -> dict[str, Any]:
         """Large arrays are views, not copies: save them before the next step."""
@@ -130,8 +149,9 @@ class Replay(Experience):
             "added": self._added,
             "ring": self._ring[: len(self)].view(np.uint8),
             "frames": self.frames.state_dict(),
-            "masks": self._masks.state_dict(),
-            "lanes": [accumulator.state_dict() for accumulator in self._accumulators],
+            "masks": dict(self._illegal.chunks),
+            "extras": {name: dict(column.chunks) for name, column in self._extras.items()},
+            "accumulators": [accumulator.state_dict() for accumulator in self._accumulators],
             "sampler": self._sampler.state_dict(),
         }
 
@@ -139,7 +159,8 @@ class Replay(Experience):
         self._added = state["added"]
         self._ring[: len(self)] = np.frombuffer(state["ring"], _ROW)
         self.frames.load_state_dict(state["frames"])
-        self._masks.load_state_dict(state.get("masks", {}))
-        for accumulator, saved in zip(self._accumulators, state["lanes"], strict=True):
+        self._illegal = Column(state["masks"])
+        self._extras.update({name: Column(chunks) for name, chunks in state["extras"].items()})
+        for accumulator, saved in zip(self._accumulators, state["accumulators"], strict=True):
             accumulator.load_state_dict(saved)
         self._sampler.load_state_dict(state["sampler"])

@@ -1,50 +1,54 @@
 """The source of batches: what the loop stores its steps in, and learns from."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from dqn_pl.envs import Step
-from dqn_pl.replay.batch import Batch
+from dqn_pl.replay.batch import Batch, Windows
 
 
 class Episode(NamedTuple):
-    score: float  # unclipped, over all lives
+    score: float  # the environment's own rewards, unclipped and over all lives
     steps: int
+    success: float | None = None  # `info["is_success"]` at its end
 
 
-class Move(NamedTuple):
+class AgentStep(NamedTuple):
     """One action in one environment, and what came of it."""
 
     env_index: int
     action: int
     step: Step
-    finished: Episode | None = None  # the episode that this move ended
+    extras: Mapping[str, np.ndarray]  # from the policy
+    finished: Episode | None = None  # the episode that this step ended
     first_frame: np.ndarray | None = None  # of the episode that began in its place
 
 
 class Experience(abc.ABC):
-    def store(self, moves: Iterable[Move]) -> None:
-        for move in moves:
-            self.add(move.env_index, move.action, move.step)
-            if move.first_frame is not None:
-                self.begin_episode(move.env_index, move.first_frame)
+    def store(self, steps: Iterable[AgentStep]) -> None:
+        for env_index, action, step, extras, _, first_frame in steps:
+            self.add(env_index, action, step, **extras)
+            if first_frame is not None:
+                self.begin_episode(env_index, first_frame)
 
     @abc.abstractmethod
-    def begin_episode(self, env_index: int, frame: np.ndarray) -> None: ...
+    def begin_episode(self, env_index: int, frame: np.ndarray) -> None:
+        """This environment has been reset, and shows this frame."""
 
     @abc.abstractmethod
-    def add(self, env_index: int, action: int, step: Step) -> None: ...
+    def add(self, env_index: int, action: int, step: Step, /, **extras: np.ndarray) -> None:
+        """It has taken a step."""
 
     @abc.abstractmethod
     def updates_due(self, steps: int) -> int:
         """How many updates a run has made, in all, once it has taken `steps`."""
 
     @abc.abstractmethod
-    def sample(self, steps: int) -> Batch:
+    def sample(self, steps: int) -> Batch | Windows:
         """The next minibatch of a run that has taken `steps`."""
 
     def update_priorities(self, losses: Tensor, errors: Tensor) -> None:  # noqa: B027

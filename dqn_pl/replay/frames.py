@@ -65,9 +65,12 @@ class FrameStore:
         self._count += 1
         return number
 
-    def discard_before(self, number: int) -> None:
+    def discard_before(self, number: int) -> bool:
+        """Frames go a chunk at a time. Says whether any did."""
+        count = len(self.chunks)
         while (oldest := next(iter(self.chunks))) < number // CHUNK_FRAMES:
             del self.chunks[oldest]
+        return len(self.chunks) < count
 
     def stacks(self, newest: Sequence[int]) -> np.ndarray:
         """The observations that end in these frames: [N, *observation_shape]."""

@@ -17,8 +17,10 @@ class Accumulator:
         self._open: list[Transition] = []
         self.frame = -1  # where the environment is now
 
-    def begin_episode(self, frame: int) -> None:
-        self._open, self.frame = [], frame
+    def begin_episode(self, frame: int) -> list[Transition]:
+        """The transitions left open by an episode that was broken off, as by a time limit."""
+        left, self._open, self.frame = self._open, [], frame
+        return left
 
     def step(
         self, action: int, reward: float, frame: int, terminal: bool, truncated: bool

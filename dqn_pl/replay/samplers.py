@@ -11,25 +11,21 @@ _SMALLEST_ERROR = 1e-6  # so that a transition with no error can still be drawn
 
 
 class Uniform:
-    def __init__(self, config: ReplayConfig, rng: np.random.Generator) -> None:
-        self._config, self._rng = config, rng
+    """The newest `held_back` transitions are not drawn."""
 
-    def added(self, slot: int) -> None:
-        """A new transition has taken this slot."""
+    def __init__(self, config: ReplayConfig, rng: np.random.Generator, held_back: int = 0) -> None:
+        self._config, self._rng, self._held_back = config, rng, held_back
+
+    def added(self, index: int) -> None:
+        """A transition has been stored, after `index` others."""
 
     def draw(self, added: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """Slots and their importance weights, after `added` transitions and `steps` in all."""
-        size = self._config.batch_size
-        return self._rng.integers(min(added, self._config.slots), size=size), np.ones(size)
-
-    def foresee(self, added: int) -> np.ndarray | None:
-        """The slots of the next draw, unless they depend on the transitions that come before it."""
-        if type(self).draw is not Uniform.draw:
-            return None
-        before = self._rng.bit_generator.state
-        slots, _ = self.draw(added, steps=0)
-        self._rng.bit_generator.state = before
-        return slots
+        size, slots = self._config.batch_size, self._config.slots
+        drawn = self._rng.integers(min(added, slots) - self._held_back, size=size)
+        if self._held_back:
+            drawn = (max(0, added - slots) + drawn) % slots  # counted from the oldest
+        return drawn, np.ones(size)
 
     def update(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """The learner found these errors."""
@@ -52,19 +48,23 @@ class Newest(Uniform):
 class Prioritized(Uniform):
     """Proportional and stratified (Schaul et al. 2016, Algorithm 1 and appendix B.2.1)."""
 
-    def __init__(self, config: ReplayConfig, rng: np.random.Generator) -> None:
-        super().__init__(config, rng)
+    def __init__(self, config: ReplayConfig, rng: np.random.Generator, held_back: int = 0) -> None:
+        super().__init__(config, rng, held_back)
         self._tree = SumTree(config.slots)
         self._highest = 1.0
-        self._new: set[int] = set()  # entered in the tree together, when it is next used
+        # Whether each changed slot may be drawn. They enter the tree together, at its next use.
+        self._new: dict[int, bool] = {}
 
-    def added(self, slot: int) -> None:
-        self._new.add(slot)
+    def added(self, index: int) -> None:
+        self._new[index % self._config.slots] = False
+        if index >= self._held_back:
+            self._new[(index - self._held_back) % self._config.slots] = True
 
     def _enter_new(self) -> None:
         if self._new:
-            self._tree.set(np.array(list(self._new)), self._highest)
-            self._new = set()
+            slots, ready = np.array(list(self._new.items())).T
+            self._tree.set(slots, ready * self._highest)
+            self._new = {}
 
     def draw(self, added: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
         self._enter_new()
@@ -99,7 +99,7 @@ class Prioritized(Uniform):
         self._highest = state["highest"]
 
 
-def build_sampler(config: ReplayConfig, rng: np.random.Generator) -> Uniform:
+def build_sampler(config: ReplayConfig, rng: np.random.Generator, held_back: int) -> Uniform:
     if not config.enabled:
         return Newest(config, rng)
-    return (Prioritized if config.prioritized else Uniform)(config, rng)
+    return (Prioritized if config.prioritized else Uniform)(config, rng, held_back)

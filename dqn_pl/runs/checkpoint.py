@@ -15,13 +15,19 @@ import torch
 import xxhash
 from lightning_utilities.core.apply_func import apply_to_collection
 
+from dqn_pl.config import identity
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.migrations import EXPERIENCE as EXPERIENCE
 from dqn_pl.runs.migrations import HEADER as HEADER
 from dqn_pl.runs.migrations import upgrade_checkpoint
 from dqn_pl.support.errors import InputError
 
-EXPERIENCE = "DQNData"  # Lightning files a data module's state under its class name
+MAKE_IT_IN_A_MODULE = "Make such changes in a DQNModule, and give that as model.class_path."
+_FOR_RESUMING = {  # in a checkpoint or in its header
+    *("generators", "logged", "metrics_bytes", "platform", "callbacks"),
+    *("loops", "optimizer_states", "lr_schedulers", EXPERIENCE),
+}
 
 
 def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
@@ -66,14 +72,21 @@ def online_weights(checkpoint: dict[str, Any]) -> dict[str, torch.Tensor]:
     return {name.removeprefix("online."): w for name, w in weights if name.startswith("online.")}
 
 
+def check_rebuildable(header: dict[str, Any], has_class: bool) -> None:
+    if header["network"] == "changed" or (header["network"] == "class" and not has_class):
+        raise InputError(
+            f"Its layers were changed by code that it does not name. {MAKE_IT_IN_A_MODULE}"
+        )
+
+
 def weights_only(save: dict[str, Any]) -> dict[str, Any]:
     """The agent of a last.ckpt, in the form of a best.ckpt."""
-    for_resuming = ("generators", "metrics_bytes", "platform", "callbacks")
-    return {
-        **{key: save[key] for key in ("pytorch-lightning_version", "epoch", "global_step")},
-        "state_dict": {f"online.{name}": w for name, w in online_weights(save).items()},
-        HEADER: {key: value for key, value in save[HEADER].items() if key not in for_resuming},
-    }
+    header = {key: value for key, value in save[HEADER].items() if key not in _FOR_RESUMING}
+    if header["own_policy"]:  # it may use anything that its module saved
+        return {k: v for k, v in save.items() if k not in _FOR_RESUMING} | {HEADER: header}
+    weights = {k: w for k, w in save["state_dict"].items() if not k.startswith("target.")}
+    kept = {key: save[key] for key in ("pytorch-lightning_version", "epoch", "global_step")}
+    return kept | {"state_dict": weights, HEADER: header}
 
 
 def save_run(run: RunFolder, checkpoint: dict[str, Any]) -> None:
@@ -108,6 +121,8 @@ def load_run(run: RunFolder) -> dict[str, Any]:
             f"{run.path} cannot go on without its replay: {run.replay} was deleted"
             " (checkpoint.keep_replay: false does that when a run finishes)."
         )
+    if "callbacks" not in checkpoint[HEADER]:
+        checkpoint[HEADER]["callbacks"] = identity.callback_digests(run.read_config())
     experience = checkpoint[EXPERIENCE]
     experience["replay"] = _from_files(experience["replay"], run.replay)
     return checkpoint

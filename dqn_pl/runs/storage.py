@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from dqn_pl.support.errors import InputError, RunError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PARTIAL = ".partial"
 LOCK = ".lock"
 

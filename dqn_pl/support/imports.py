@@ -46,7 +46,7 @@ def instantiate(path: str, /, *args: Any, **kwargs: Any) -> Any:
     build, kwargs = import_class(path), resolve_arguments(kwargs)
     try:
         return build(*args, **kwargs)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, ImportError) as error:
         raise InputError(f"Cannot build {path}: {error}") from error
 
 

@@ -17,6 +17,8 @@ from dqn_pl.callbacks.validation import EvaluationAsValidation, check_monitors
 from dqn_pl.callbacks.video import VideoRecorder
 from dqn_pl.config import Config, redaction
 from dqn_pl.envs.generic import BadStepError
+from dqn_pl.evaluation.agent import Agent
+from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.runs import storage
 from dqn_pl.runs.checkpoint import write_checkpoint
 from dqn_pl.runs.folder import RunFolder
@@ -55,6 +57,8 @@ class Training:
         _hide_secret_hyperparameters(self._module)
         if config.log.video_every_steps:
             envs.check_draws(config.env)
+        if config.eval.env:
+            Agent.of(self._module).checked_environment(own_protocol(config, 1))
         # Checked before the save fills memory, and so without the thread count that it recorded.
         likely = platform.emulator_processes(config, platform.current(self._module, None))
         self._replay_bytes = resources.check_replay_fits(config, run, self._module.online, likely)
@@ -68,10 +72,11 @@ class Training:
             self._callbacks(),
             RunLogger(run, self._module.clock, self._upload.report),
             RunCheckpointIO(run, config, self._start.take_save),
+            self._start.steps,
         )
         callbacks = self._trainer.callbacks  # type: ignore[attr-defined]
         check_monitors(callbacks, config.eval.every_steps)
-        self._graphed = graphs.can_record(self._module, callbacks)
+        self._graphed = graphs.can_capture(self._module, callbacks)
         processes = platform.emulator_processes(config, self._platform)
         self._data = DQNData(config, emulator_processes=processes)
         stack.callback(self._data.teardown, "fit")
@@ -94,10 +99,10 @@ class Training:
         ]
 
     def run_to_the_end(self, code: UserCode) -> dict[str, Any]:
-        config, run, upload, saved = self._config, self._run, self._upload, self._start.header
+        config, run, upload = self._config, self._run, self._upload
         self._start.prepare_folder(code)
         tracked = upload.start(holds_rows_back(config, self._platform["hardware"]["device"]))
-        steps = saved["clock"]["agent_steps"] if saved else 0
+        steps = self._start.steps
         terminal.say(
             messages.opening(
                 config, run, self._platform, self._replay_bytes, tracked, steps, self._graphed

@@ -23,6 +23,7 @@ from dqn_pl.training.parent import (
 _IN_REPLAY = (
     *("env.", "model.gamma", "replay.n_step", "replay.capacity", "replay.enabled"),
     *("replay.prioritized", "replay.priority", "replay.rollout_steps"),
+    *("replay.sequence_steps", "replay.burn_in_steps"),
 )
 _NOT_IN_REPLAY = (
     *("env.sticky_action_probability", "env.noop_max", "env.max_game_frames"),
@@ -117,12 +118,13 @@ class Branch(StepCallback):
         if of_module:  # it may look for state of its own, which the parent never saved
             module.on_save_checkpoint(fresh := {"state_dict": own})
             save.update(fresh | save)
+        save[HEADER]["own_policy"] = module.has_own_policy
         if "seed" in changes:
             _reseed(save, module)
 
         _drop_foreign_callback_states(save, module)
         evaluator = save["callbacks"][Evaluator.__name__]
-        if any(key.startswith("env.") for key in changes):  # its score is of another game
+        if of_module or any(key.startswith("env.") for key in changes):  # another agent, or game
             evaluator.update(best=None, rules="")
         for checkpoint in filter(None, (save, evaluator["best"])):
             checkpoint[HEADER]["config"] = redaction.for_checkpoint(config)

@@ -11,21 +11,29 @@ from lightning_utilities.core.apply_func import apply_to_collection
 from dqn_pl.algorithm.actor import Actor
 from dqn_pl.algorithm.loop import TrainingLoop
 from dqn_pl.algorithm.module import DQNModule
+from dqn_pl.algorithm.policy import Player
 from dqn_pl.callbacks.acceleration import Acceleration
 from dqn_pl.callbacks.annealing import Annealing
 from dqn_pl.callbacks.evaluator import Evaluator
 from dqn_pl.callbacks.metrics import TrainingMetrics
 from dqn_pl.callbacks.validation import EvaluationAsValidation
 from dqn_pl.config import Config
-from dqn_pl.envs import make_envs
+from dqn_pl.envs import Env, make_envs
 from dqn_pl.replay import Experience
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
+from dqn_pl.training.loggers import use_agent_steps
 
 
 def act_as_rank_zero() -> None:
     """Lightning takes a Slurm task's number for a rank, and silences the loggers of all but 0."""
     rank_zero_only.rank = 0  # type: ignore[attr-defined]
+
+
+def _actor_of(module: DQNModule, envs: list[Env]) -> Actor:
+    (policy := module.build_policy()).training = True
+    must_see_all = module.has_own_policy or module.online.memory is not None
+    return Actor(envs, Player(policy, len(envs), module.noise), module.config.seed, must_see_all)
 
 
 class DQNData(lightning.LightningDataModule):
@@ -44,10 +52,12 @@ class DQNData(lightning.LightningDataModule):
         act_as_rank_zero()
         emulators = [seeds.derive(config.seed, "emulator", i) for i in range(config.env.num_envs)]
         processes = len(emulators) if emulator_processes is True else emulator_processes
-        envs = make_envs(config.env, emulators, processes)
-        self._config, self._open = config, list(envs)
-        self.actor = Actor(envs, config.seed)
-        self._first_frames = self.actor.reset()
+        with seeds.seeded(seeds.derive(config.seed, "environments")):
+            self.envs = make_envs(config.env, emulators, processes)
+            self._config, self._open = config, list(self.envs)
+            for env in self.envs:
+                env.note_constants()
+            self._first_frames = {index: env.reset() for index, env in enumerate(self.envs)}
 
     def setup(self, stage: str) -> None:
         trainer: Any = self.trainer
@@ -56,10 +66,14 @@ class DQNData(lightning.LightningDataModule):
             raise InputError("DQNData needs a DQNModule made from the same config.")
         if not isinstance(module, DQNModule.named_by(named := self._config.model.class_path)):
             raise InputError(f"model.class_path is {named}, so give the Trainer one of those.")
-        module.give_target_the_online_layers()
+        module.finish_building()
+        module.wrapper_states = self.envs[0].wrapper_states
         if not hasattr(self, "experience"):
             self.experience = module.build_experience()
             self._begin_episodes(self._first_frames)
+            self.actor = _actor_of(module, self.envs)
+        for logger in trainer.loggers:
+            use_agent_steps(logger, module.clock)
 
         # A user's own Trainer gets the callbacks that every run needs.
         def missing(*kinds: type) -> list[lightning.Callback]:

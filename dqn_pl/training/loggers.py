@@ -1,11 +1,13 @@
-"""The logger of every run. It writes metrics.jsonl, and W&B is given a copy of that."""
+"""Loggers. Every run's writes metrics.jsonl, and W&B is given a copy of that."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
 from dqn_pl.algorithm.clock import Clock
+from dqn_pl.config.values import ClassSpec
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
 
@@ -31,6 +33,27 @@ class RunLogger(Logger):
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         self._file.append(self._clock.counters() | _plain(metrics))
         self._after_row()
+
+
+def use_agent_steps(logger: Any, clock: Clock) -> None:
+    """Lightning and its callbacks give a logger the number of updates as the step."""
+
+    def log_metrics(metrics: Mapping[str, Any], step: int | None = None) -> None:
+        type(logger).log_metrics(logger, metrics, clock.steps)
+
+    logger.log_metrics = log_metrics
+
+
+def with_defaults(spec: ClassSpec, folder: str, resumed_at: int) -> ClassSpec:
+    """TensorBoard gets one folder in the run's, and forgets the rows that a resume makes again."""
+    if not spec.class_path.endswith("loggers.TensorBoardLogger"):
+        return spec
+    usual = {"save_dir": folder, "name": "tensorboard", "version": "", "default_hp_metric": False}
+    if "save_dir" in spec.init_args:  # which other runs may share
+        usual |= {"name": Path(folder).resolve().name}
+    return spec.model_copy(
+        update={"init_args": usual | {"purge_step": resumed_at + 1} | spec.init_args}
+    )
 
 
 def _plain(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari
 from dqn_pl.envs.summary import summary_lines
+from dqn_pl.evaluation.protocols import cut_off_in_words
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
 from dqn_pl.training.platform import emulator_processes
@@ -38,6 +39,7 @@ def opening(
         "Game": config.env.id,
         **summary_lines(config),
         "Device": f"{device}, {precision}",
+        "Kernels": machine["kernels"] and machine["kernels"].partition(" (build")[0],
         "Budget": f"{terminal.plural(config.total_steps, 'step')} ({frames:,} frames)",
         "Replay": replay if config.replay.enabled else "off",
         "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,
@@ -51,9 +53,12 @@ def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
     took = terminal.duration(summary["wall_seconds"])
     line = f"Finished {terminal.plural(summary['agent_steps'], 'step')} in {took}."
     if summary["final_score"] is not None:
+        cut_off = cut_off_in_words(
+            summary.get("final_cut_off", 0), summary["protocol"]["max_game_frames"]
+        )
         line += (
             f" Score {terminal.number(summary['final_score'])} over "
-            f"{terminal.plural(summary['protocol']['games'], 'game')}"
+            f"{terminal.plural(summary['protocol']['games'], 'game')}{cut_off}"
             f" (best agent: {terminal.number(summary['best_score'])})."
         )
     step = (

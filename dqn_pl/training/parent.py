@@ -11,11 +11,11 @@ from typing import Any
 import torch
 import xxhash
 
+from dqn_pl.algorithm import layers
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config, identity
 from dqn_pl.config.keys import validate
 from dqn_pl.envs.spec import Spec
-from dqn_pl.networks import edits
 from dqn_pl.runs.checkpoint import HEADER, online_weights, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support.errors import InputError
@@ -72,10 +72,10 @@ def check_weights_fit(parent: Checkpoint, module: DQNModule) -> None:
     causes = [changes[key] for key in _MEANING_OF_OUTPUTS if key in changes]
     if mismatches := identity.differences(saved, own):
         causes = [*(text for key, text in changes.items() if key.startswith("model.")), *mismatches]
-    if not identity.learning_callbacks(module.config):  # one of which may yet make the same edits
-        layers = edits.layout_of(module.online)
-        edited = parent[HEADER].get("edited_layers", {})
-        causes += [f"its layer {n} was replaced" for n, e in edited.items() if layers.get(n) != e]
+    present = layers.classes(module.online)
+    for name, kind in parent[HEADER]["layers"].items():
+        if present.get(name, kind) != kind and name != "scaling":
+            causes.append(f"its layer {name or 'at the top'} was {kind}, now {present[name]}")
     if causes:
         raise InputError(f"its network is not this run's: {'; '.join(causes[:4])}.")
 
@@ -92,6 +92,7 @@ def load_initial_weights(module: DQNModule, source: str) -> str:
     with reading_parent("init_from", source):
         parent = read_checkpoint(RunFolder(source).agent_file())
         check_weights_fit(parent, module)
+    module.match_stored_network(parent[HEADER])
     for network in filter(None, (module.online, module.target)):
         network.load_state_dict(online_weights(parent))
     return weights_digest(parent)

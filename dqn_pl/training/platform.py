@@ -7,28 +7,26 @@ from typing import Any
 
 import torch
 
-from dqn_pl.accelerate.fitting import settle_kernels
+from dqn_pl.accelerate.install import build_kernels
 from dqn_pl.accelerate.openmp import idle_threads_sleeping
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config
-from dqn_pl.config.games import is_atari
 from dqn_pl.config.identity import differences
 from dqn_pl.config.keys import flatten
-from dqn_pl.envs.remote import is_emulator_patched
+from dqn_pl.envs import can_share
 from dqn_pl.training import hardware
 from dqn_pl.training.trainer import choose_device, choose_precision
 
 log = logging.getLogger(__name__)
 
 _SMALLEST_CPU_SHARE = 4  # emulators; fewer would not repay waking a process
-_MOST_PIPES = 128  # each emulator takes one, and a process may open only so many files
 
 
 def current(module: DQNModule, saved: dict[str, Any] | None) -> dict[str, Any]:
     """Everything outside the experiment keys that decides a run's exact numbers."""
     config = module.config
     device = choose_device(config)
-    machine = hardware.describe(device) | {"kernels": settle_kernels(module, device)}
+    machine = hardware.describe(device) | {"kernels": build_kernels(module, device)}
     same_machine = saved is not None and saved["hardware"] == machine
     threads = saved["threads"] if saved and same_machine else torch.get_num_threads()
     now = {
@@ -48,7 +46,7 @@ def current(module: DQNModule, saved: dict[str, Any] | None) -> dict[str, Any]:
 def emulator_processes(config: Config, platform: dict[str, Any]) -> int:
     """How many processes step emulators beside the run's own, on the cores that would be idle."""
     count, on_cpu = config.env.num_envs, platform["hardware"]["device"] == "cpu"
-    if not is_atari(config.env.id) or count > _MOST_PIPES or is_emulator_patched():
+    if not can_share(config.env, count):
         return 0
     shares: int = min(platform["threads"], count // _SMALLEST_CPU_SHARE if on_cpu else count)
     return max(0, shares - 1)

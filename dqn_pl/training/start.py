@@ -25,13 +25,14 @@ class Start:
         self.branch: Branch | None = None
         self._save = self._last_save() if run.last.exists() else self._from_a_parent(module)
         self.header: dict[str, Any] = dict(self._save[HEADER]) if self._save else {}
+        self.steps: int = self.header["clock"]["agent_steps"] if self._save else 0
 
     def _last_save(self) -> Checkpoint:
         save, run = load_run(self._run), self._run
         # config.yaml may itself have been edited, so the checkpoint has the last word.
         configs = save[HEADER]["config"], redaction.for_checkpoint(self._config)
         run.check_same_experiment(*(validate(Config, tree) for tree in configs))
-        if save[HEADER].get("callbacks", []) != identity.callback_digests(self._config):
+        if save[HEADER]["callbacks"] != identity.callback_digests(self._config):
             raise InputError(
                 f"{run.last} was trained with other trainer.callbacks."
                 " Undo that to resume, or choose another run_dir."

@@ -8,14 +8,12 @@ from typing import Any
 from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.config import Config
 from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import play_games
-from dqn_pl.evaluation.protocols import Protocol
-from dqn_pl.networks import edits
-from dqn_pl.runs.checkpoint import HEADER, online_weights, read_checkpoint
+from dqn_pl.evaluation.episodes import Evaluation, play_episodes
+from dqn_pl.evaluation.rules import own_protocol
+from dqn_pl.runs.checkpoint import HEADER, check_rebuildable, read_checkpoint
 from dqn_pl.runs.earlier import last_agent_of
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import seeds
-from dqn_pl.support.errors import InputError
 from dqn_pl.training import hardware
 from dqn_pl.training.trainer import choose_device
 
@@ -26,10 +24,7 @@ def summarize(
     platform: dict[str, Any],
     interrupted: Callable[[], bool],
 ) -> dict[str, Any]:
-    last, best = Agent.of(module), Agent.of(module)
-    if best_checkpoint is not None:  # its weights only: a checkpoint never decides what is imported
-        best.network.load_state_dict(online_weights(best_checkpoint))
-        best.agent_steps = best_checkpoint[HEADER]["clock"]["agent_steps"]
+    last, best = Agent.of(module), Agent.of(module, best_checkpoint)
     return {
         **module.clock.counters(),
         "total_steps": module.config.total_steps,
@@ -43,32 +38,33 @@ def _final_scores(
     last: Agent, best: Agent, config: Config, interrupted: Callable[[], bool]
 ) -> dict[str, Any]:
     """Both agents play the same games, which had no part in choosing the best."""
-    protocol = Protocol.of(config, config.eval.final_games)
+    protocol = own_protocol(config, config.eval.final_games)
 
-    def scores(agent: Agent) -> list[float]:
-        if not protocol.games:
-            return []
+    def play(agent: Agent) -> Evaluation | None:
         seed = seeds.derive(config.seed, "final")
-        with seeds.seeded(seed):  # so that scoring again gives the same, whatever a network draws
-            return play_games(agent.policy, config, protocol, seed, interrupted).scores
+        return play_episodes(agent, config, protocol, seed, interrupted) if protocol.games else None
 
-    final_scores = scores(last)
-    best_scores = final_scores if best.agent_steps == last.agent_steps else scores(best)
+    final = play(last)
+    of_best = final if best.agent_steps == last.agent_steps else play(best)
     return {
-        "final_score": statistics.fmean(final_scores) if final_scores else None,
-        "best_score": statistics.fmean(best_scores) if best_scores else None,
+        "final_score": final and statistics.fmean(final.scores),
+        "best_score": of_best and statistics.fmean(of_best.scores),
         "best_agent_steps": best.agent_steps,
-        "final_scores": final_scores,
-        "best_scores": best_scores,
+        "final_scores": final.scores if final else [],
+        "best_scores": of_best.scores if of_best else [],
+        "final_cut_off": final.cut_off if final else 0,
+        "final_success_rate": final and final.success_rate,
         "protocol": protocol.as_dict(),
     }
 
 
 def has_other_rules(config: Config, result: dict[str, Any]) -> bool:
     """Asking for no final scores deletes none."""
-    now = Protocol.of(config, config.eval.final_games).as_dict()
-    rules = (now.keys() & result["protocol"].keys()) - {"name"}
-    return bool(now["games"]) and any(now[rule] != result["protocol"][rule] for rule in rules)
+    if not config.eval.final_games:
+        return False
+    now, then = own_protocol(config, config.eval.final_games).as_dict(), result["protocol"]
+    rules = (now.keys() & then.keys() | {"env", "own_rewards"}) - {"name"}
+    return any(now.get(rule) != then.get(rule) for rule in rules)
 
 
 def score_again(
@@ -77,16 +73,13 @@ def score_again(
     """A finished run's summary, with its two agents scored under the config's rules."""
 
     def agent(path: Path) -> Agent:
-        checkpoint, module = read_checkpoint(path), build_module(config)
-        header, network = checkpoint[HEADER], module.online
-        edits.repeat(header.get("edited_layers", {}), network)
-        if header.get("hooked") and not edits.has_forward_hooks(network):
-            raise InputError(
-                f"{run.path} cannot be scored again: a callback gave its network forward hooks."
-            )
-        network.load_state_dict(online_weights(checkpoint))
-        steps = header["clock"]["agent_steps"]
-        return Agent(network.to(choose_device(config)), config, module.spec, steps)
+        checkpoint = read_checkpoint(path)
+        check_rebuildable(checkpoint[HEADER], bool(config.model.class_path))
+        policy = build_module(config).to(choose_device(config)).become_agent(checkpoint)
+        (agent := Agent(policy, config, checkpoint[HEADER])).checked_environment(
+            own_protocol(config, 1)
+        )
+        return agent
 
     last = agent(last_agent_of(run, result))
     best = agent(run.best) if run.best.exists() else last

@@ -1,6 +1,8 @@
 """Builds the Lightning Trainer: one device, one epoch, and no library noise."""
 
+import functools
 import inspect
+import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -22,6 +24,9 @@ from dqn_pl.support.errors import InputError, suggestion
 from dqn_pl.support.imports import instantiate
 from dqn_pl.support.terminal import errors_only
 from dqn_pl.training import hardware
+from dqn_pl.training.loggers import with_defaults
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -31,15 +36,30 @@ def quiet_libraries() -> Iterator[None]:
         yield
 
 
+@functools.cache
+def _usable_gpus() -> int:
+    """torch also counts a card whose driver is too old for it."""
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        count, usable = torch.cuda.device_count(), torch.cuda.is_available()
+    if count and not usable:
+        reason = str(said[-1].message).partition("\n")[0] if said else "is its driver too old?"
+        log.warning(f"There is a GPU, but torch {torch.__version__} cannot use it: {reason}")
+    return count if usable else 0
+
+
 def choose_device(config: Config) -> torch.device:
+    """Apple's mps is untested and has no C kernels, so it is used only if asked for."""
     kind, devices = config.trainer.accelerator, config.trainer.devices
     counts = {
-        "cuda": torch.cuda.device_count(),
-        "mps": int(torch.backends.mps.is_available()),
+        "cuda": kind != "cpu" and _usable_gpus(),
+        "mps": torch.backends.mps.is_available(),
         "cpu": 1,
     }
     present = [name for name, count in counts.items() if count]
-    if kind == "auto" or (kind == "gpu" and present[0] != "cpu"):
+    if kind == "auto":
+        kind = "cuda" if counts["cuda"] else "cpu"
+    elif kind == "gpu" and present[0] != "cpu":
         kind = present[0]
     index = devices[0] if isinstance(devices, list) else 0
     if kind not in present:
@@ -47,7 +67,9 @@ def choose_device(config: Config) -> torch.device:
             f"trainer.accelerator: no {kind} device here. Found: {', '.join(present)}."
         )
     if index >= counts[kind]:
-        raise InputError(f"trainer.devices: no {kind} device {index} here. Found: {counts[kind]}.")
+        raise InputError(
+            f"trainer.devices: no {kind} device {index} here. Found: {counts[kind]:d}."
+        )
     return torch.device(kind, index)
 
 
@@ -84,6 +106,7 @@ def build_trainer(
     callbacks: list[lightning.Callback],
     logger: Logger,
     checkpoint_io: CheckpointIO,
+    resumed_at: int = 0,
 ) -> lightning.Trainer:
     device = choose_device(config)
     extra = dict(config.trainer.model_extra or {})
@@ -98,6 +121,7 @@ def build_trainer(
     for callback in own_callbacks:
         if isinstance(callback, ModelCheckpoint):
             _keep_clear_of_ours(callback, os.path.realpath(f"{root}/checkpoints"))
+    loggers = [with_defaults(spec, root, resumed_at) for spec in config.trainer.logger]
     try:
         return lightning.Trainer(
             accelerator=device.type,
@@ -106,7 +130,7 @@ def build_trainer(
             max_epochs=1,
             default_root_dir=root,
             callbacks=[*own_callbacks, *callbacks],
-            logger=[logger, *_instances("logger", config.trainer.logger, Logger)],
+            logger=[logger, *_instances("logger", loggers, Logger)],
             # Named, or Lightning takes Slurm's tasks for the ranks of one job.
             plugins=[checkpoint_io, LightningEnvironment()],
             enable_checkpointing=any(isinstance(c, Checkpoint) for c in own_callbacks),

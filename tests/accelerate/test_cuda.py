@@ -77,6 +77,6 @@ def test_a_run_moves_between_the_gpu_and_the_cpu():
 
 
 def test_a_users_network_trains_without_graphs(capfd):
-    own = {"model": {"network": {"class_path": "toys.WholeNetwork"}, "layer_norm": False}}
+    own = {"model": {"network": {"class_path": "toys.OwnForward"}, "layer_norm": False}}
     assert learned(fit(cartpole(CUDA, own)), cartpole(own)).norm() > 0
     assert "no CUDA graphs" in "".join(capfd.readouterr())

@@ -21,7 +21,7 @@ def trained(build, is_fused, before_step=None):
     weights = [torch.randn(shape, generator=generator).requires_grad_() for shape in SHAPES]
     optimizer = build(weights)
     if is_fused:
-        fused.fit_fused_step(optimizer)
+        fused.use_fused_step(optimizer)
     for step in range(6):
         for weight in weights:
             sizes = torch.logspace(-22, 1, weight.numel()).view(weight.shape)
@@ -87,7 +87,7 @@ def test_it_equals_the_plain_step_or_steps_aside(monkeypatch, build, before_step
 def test_a_graph_from_before_the_step_is_refused_as_in_torch():
     weight = torch.ones(3, requires_grad=True)
     optimizer = torch.optim.Adam([weight])
-    fused.fit_fused_step(optimizer)
+    fused.use_fused_step(optimizer)
     for _ in range(2):
         (loss := weight.square().sum()).backward(retain_graph=True)
         optimizer.step()

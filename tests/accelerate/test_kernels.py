@@ -1,17 +1,20 @@
 """Each C kernel against the plain path."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
 import torch
+import toys
 from helpers import fitted, outputs_and_gradients, uses_kernels
 
 from dqn_pl import load_config
-from dqn_pl.accelerate.frames import fit_unpacking
+from dqn_pl.accelerate.frames import use_fast_unpacking
 from dqn_pl.accelerate.kernels import compiler
-from dqn_pl.envs import random_observations
+from dqn_pl.envs import random_observations, spec_of
 from dqn_pl.envs.spec import Spec
+from dqn_pl.networks import build_network
 from dqn_pl.replay import frames as frame_log
 from dqn_pl.training.platform import using_threads
 
@@ -24,12 +27,12 @@ needs_compiler = pytest.mark.skipif(compiler.load("optimizers") is None, reason=
     [
         ("breakout", {"network": "nature"}, 4, 32, 2),
         ("pong", {"network": "nips2013", "center_input": True, "layer_norm": True}, 4, 32, 1),
-        ("enduro", {"network": "nature", "center_input": True}, 1, 37, 3),
-        ("seaquest", {"network": "nips2013", "noisy": True, "dueling": True}, 3, 5, 2),
+        ("enduro", {"network": "nature", "center_input": True}, 4, 37, 3),
+        ("seaquest", {"network": "nips2013", "noisy": True, "dueling": True}, 4, 5, 2),
         ("qbert", {"network": "nature"}, 4, 1, 2),
-        ("noise", {"network": "nature"}, 2, 2, 1),
+        ("noise", {"network": "nature"}, 4, 2, 1),
         ("noise", {"network": "dopamine"}, 4, 3, 1),
-        ("enduro", {"network": "dopamine", "center_input": True}, 3, 9, 2),
+        ("enduro", {"network": "dopamine", "center_input": True}, 4, 9, 2),
     ],
 )
 def test_sparse_layers_give_torchs_outputs_and_gradients(
@@ -74,20 +77,25 @@ def test_a_nan_weight_reaches_the_output():
     assert network(torch.zeros(4, 4, 84, 84, dtype=torch.uint8)).isnan().all()
 
 
-def test_fused_adam_follows_weights_stored_in_the_kernels_order():
-    config = load_config("nips2013")
-    packed = fitted(config)
-    plain = copy.deepcopy(packed)
-    for weight in plain.parameters():
-        weight.data = weight.data.contiguous()
-    frames = torch.from_numpy(random_observations(config.env, 0, 4, stride=9))
-    for network, fused in (packed, True), (plain, False):
-        optimizer = torch.optim.Adam(network.parameters(), 1e-3, eps=1e-3, fused=fused)
-        for _ in range(3):
-            optimizer.zero_grad()
-            network(frames).square().sum().backward()
-            optimizer.step()
-    torch.testing.assert_close(packed.state_dict(), plain.state_dict())
+@needs_compiler
+def test_a_users_stack_keeps_its_class_and_its_weights_stay_plain_tensors():
+    model = {"network": {"class_path": "toys.Convolutions"}}
+    config = load_config("nature2015", {"model": model})
+    network = fitted(config)
+    frames = torch.from_numpy(random_observations(config.env, 0, 5, stride=9))
+    for weight in network.parameters():
+        assert weight.is_contiguous()
+        if weight.dim() > 1:
+            torch.nn.init.orthogonal_(weight)
+    twin = pickle.loads(pickle.dumps(network))
+    assert isinstance(twin.torso, toys.Convolutions) and "FastLinear" in repr(twin)
+    assert uses_kernels(twin(frames)) and uses_kernels(twin.features(frames))
+    plain = build_network(config.model, spec_of(config.env))
+    plain.load_state_dict(twin.state_dict())
+    for ours, theirs in zip(
+        *(outputs_and_gradients(n, frames) for n in (twin, plain)), strict=True
+    ):
+        assert (ours - theirs).abs().max() <= 2e-5 * theirs.abs().max()
 
 
 @pytest.fixture(params=[pytest.param("C", marks=needs_compiler), "Python"])
@@ -102,7 +110,7 @@ def unpacked_by(request, monkeypatch):
 @pytest.mark.parametrize("spec", [Spec((84, 84), 4, ("NOOP",)), Spec((5,), 3, ("NOOP",))])
 def test_stacks_are_right_as_the_log_grows_is_cut_and_moves(unpacked_by, spec):
     rng, store, stacks = np.random.default_rng(0), frame_log.FrameStore(spec), []
-    fit_unpacking(store)
+    use_fast_unpacking(store)
     for number in range(60):
         frame = rng.integers(3, size=spec.frame_shape).astype(spec.dtype)
         previous = number - 2 if number % 14 > 1 else None  # two games at a time
@@ -127,7 +135,7 @@ def test_stacks_are_right_as_the_log_grows_is_cut_and_moves(unpacked_by, spec):
 def test_a_frame_that_is_not_in_the_log_is_an_error(monkeypatch, number):
     monkeypatch.setattr(frame_log, "CHUNK_FRAMES", 4)
     store = frame_log.FrameStore(Spec((5,), 1, ("NOOP",)))
-    fit_unpacking(store)
+    use_fast_unpacking(store)
     for _ in range(10):
         store.add(np.zeros(5, np.float32), None)
     store.discard_before(4)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import random
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from dqn_pl.accelerate.kernels import compiler
-from dqn_pl.accelerate.kernels.convolutions import sparse_convolutions
+from dqn_pl.accelerate.kernels import compiler, convolutions
+from dqn_pl.accelerate.kernels.geometry import Convolution
 from dqn_pl.accelerate.kernels.linear import sparse_linear
 from dqn_pl.training.platform import using_threads
 
@@ -38,6 +39,15 @@ def weights(*shapes):
 
 def filters(stack, channels):
     return weights(*zip(channels, (stack, *channels), (8, 4, 3), (8, 4, 3), strict=False))
+
+
+def sparse_convolutions(frames, background, scale, parameters, padded):
+    """The papers' layers, with flat features."""
+    borders = [(2, 2) * 2, (1, 2) * 2, (1, 1) * 2] if padded else [(0,) * 4] * 3
+    layers = zip(parameters[::2], (8, 4, 3), (4, 2, 1), borders, strict=False)
+    layers = tuple(Convolution(*weight.shape[:2], *rest) for weight, *rest in layers)
+    maps = convolutions.sparse_convolutions(frames, background, scale, layers, parameters)
+    return maps if maps is None else maps.flatten(1)
 
 
 def plain_convolutions(frames, background, parameters, padded):
@@ -100,7 +110,6 @@ def check_linear(batch, inputs, outputs, noisy):
         (NATURE, False, 4, 8, 1.0, False),
         (NATURE, True, 4, 6, 0.002, False),
         (NATURE, True, 4, 5, 1.0, True),
-        (NIPS, False, 6, 7, 0.01, False),
     ],
 )
 def test_convolutions_from_still_to_noise(channels, padded, stack, batch, moving, centred):
@@ -109,18 +118,38 @@ def test_convolutions_from_still_to_noise(channels, padded, stack, batch, moving
 
 @pytest.mark.parametrize(
     ("channels", "padded", "stack", "moving", "centred"),
-    [(NATURE, True, 4, 0.002, False), (NATURE, True, 4, 1.0, True), (NIPS, False, 3, 0.002, True)],
+    [(NATURE, True, 4, 0.002, False), (NATURE, True, 4, 1.0, True)],
 )
 def test_convolutions_of_float_pixels(channels, padded, stack, moving, centred):
     check_convolutions(channels, padded, stack, 6, moving, centred, floats=True)
 
 
-@pytest.mark.parametrize("batch", [1, 2, 3, 31, 32, 33, 70])
+@pytest.mark.parametrize("batch", [1, 2, 3, 32, 64, 65, 131])
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "noisy"), [(32, 512, False), (2592, 256, False), (160, 256, True)]
+    ("inputs", "outputs", "noisy"), [(33, 500, False), (2592, 256, False), (150, 70, True)]
 )
 def test_linear(batch, inputs, outputs, noisy):
     check_linear(batch, inputs, outputs, noisy)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_convolutions_of_random_widths_and_strides(seed):
+    rng, layers, shapes = random.Random(seed), [], []
+    inputs = stack = rng.randint(1, 5)
+    for _ in range(seed + 1):
+        outputs, window = rng.choice([5, 24, 40, 150]), rng.randint(1, 5)
+        border = tuple(rng.randint(0, 2) for _ in range(4))
+        layers.append(Convolution(outputs, inputs, window, rng.randint(1, 3), border))
+        shapes.append((outputs, inputs, window, window))
+        inputs = outputs
+    frames, parameters = screens(6, stack, 0.02)[..., :47, :58], weights(*shapes)
+    plain = frames.double() / 128
+    for layer, weight, bias in zip(layers, parameters[::2], parameters[1::2], strict=True):
+        padded = functional.pad(plain, layer.padding)
+        plain = functional.conv2d(padded, weight.double(), bias.double(), layer.stride).relu()
+    found = convolutions.sparse_convolutions(frames, None, 1 / 128, tuple(layers), parameters)
+    plain = plain.permute(0, 2, 3, 1)
+    assert_close(with_gradients(found, parameters), with_gradients(plain, parameters))
 
 
 def penalty_gradients(outputs, leaves):
@@ -146,12 +175,12 @@ def test_the_linear_gradients_can_be_differentiated(noisy):
 @pytest.mark.parametrize(
     ("index", "change"),
     [
-        (0, lambda frames: frames[..., :80]),
+        (0, lambda frames: frames[..., :7]),
         (0, lambda frames: frames[:0]),
         (0, torch.Tensor.double),
         (0, lambda frames: frames.float().requires_grad_()),
         (1, lambda background: background[:1]),
-        (1, torch.Tensor.float),
+        (1, torch.Tensor.double),
         (2, lambda weight: weight[..., :7, :7]),
         (3, lambda bias: bias[:1]),
         (4, lambda weight: weight[:, :8]),
@@ -192,8 +221,7 @@ def test_other_compilers_and_cpus_give_the_same(monkeypatch, command):
     if not shutil.which(command.split()[0]) or platform.machine() != "x86_64":
         pytest.skip(f"no {command} for x86")
     monkeypatch.setenv("CC", command)
-    check_convolutions(NATURE, False, 4, 6, 0.01)
-    check_convolutions(NATURE, True, 4, 6, 0.01, floats=True)
+    check_convolutions(NIPS, False, 4, 6, 0.01)
     check_linear(33, 96, 512, noisy=True)
     assert compiler.load("stacks") and compiler.load("optimizers")
 
@@ -224,7 +252,7 @@ def test_results_depend_neither_on_the_threads_nor_on_timing(update):
 @torch.no_grad()
 def test_a_forked_child_starts_threads_of_its_own():
     weight, bias = weights((256, 64))
-    weight, features = weight.t().contiguous().t(), torch.rand(8, 64)
+    features = torch.rand(8, 64)
     with using_threads(3):
         expected = sparse_linear(features, weight, bias).tolist()
         if (child := os.fork()) == 0:

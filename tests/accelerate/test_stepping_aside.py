@@ -12,16 +12,17 @@ from torch import nn
 from dqn_pl import DQNModule, fit, load_agent
 from dqn_pl.accelerate import graphs
 from dqn_pl.accelerate.kernels import compiler
-from dqn_pl.accelerate.network import fit_kernels
+from dqn_pl.accelerate.network import use_kernels
 from dqn_pl.envs.spec import Spec
-from dqn_pl.networks import QNetwork, build_network
+from dqn_pl.networks import build_network
 from dqn_pl.networks.scaling import Scaling
 
 needs_compiler = pytest.mark.skipif(compiler.load("optimizers") is None, reason="no C compiler")
 SCREENS = torch.randint(256, (3, 4, 84, 84), dtype=torch.uint8, generator=torch.Generator())
+SPEC = Spec((84, 84), 4, ("a", "b"))
 EDITS = {
     "activation": lambda net: net.torso.__setitem__(1, nn.Tanh()),
-    "added layer": lambda net: net.torso.append(nn.Softsign()),
+    "added layer": lambda net: net.torso.insert(2, nn.Softsign()),
     "padding": lambda net: vars(net.torso[2]).update(padding=(1, 1), dilation=(2, 2)),
     "forward": lambda net: setattr(net.torso[1], "forward", torch.sin),
     "hook": lambda net: net.torso[0].register_forward_hook(lambda _, __, out: -out),
@@ -35,25 +36,25 @@ EDITS = {
 
 
 def network():
-    return build_network(atari().model, Spec((84, 84), 4, ("a", "b")))
+    return build_network(atari().model, SPEC)
 
 
 @needs_compiler
 @pytest.mark.parametrize("edit", EDITS)
-def test_the_kernels_step_aside_for_an_edit(edit):
-    fitted = network()
-    assert fit_kernels(fitted) and uses_kernels(fitted.outputs(SCREENS))
-    if edit == "padding":
-        fitted.head = nn.Identity()  # the number of features changes
-    EDITS[edit](fitted)
-    outputs = fitted.outputs(SCREENS)
-    assert not uses_kernels(outputs) and torch.equal(outputs, QNetwork.outputs(fitted, SCREENS))
+def test_an_edit_takes_effect_under_the_kernels(edit):
+    fitted = copy.deepcopy(plain := network())
+    assert use_kernels(fitted, SPEC) == ["torso", "head.layers.hidden.0"]
+    for each in fitted, plain:
+        if edit == "padding":
+            each.head = nn.Identity()  # the number of features changes
+        EDITS[edit](each)
+    torch.testing.assert_close(fitted.outputs(SCREENS), plain.outputs(SCREENS), atol=1e-4, rtol=0)
 
 
 @needs_compiler
 def test_they_return_when_a_hook_is_removed_and_a_copy_has_its_own():
     fitted = network()
-    fit_kernels(fitted)
+    use_kernels(fitted, SPEC)
     with nn.modules.module.register_module_forward_hook(lambda *_: None):
         assert not uses_kernels(fitted.outputs(SCREENS))
     twin = copy.deepcopy(fitted)
@@ -64,7 +65,7 @@ def test_they_return_when_a_hook_is_removed_and_a_copy_has_its_own():
 @needs_compiler
 def test_they_are_not_fitted_to_a_layer_whose_source_was_edited(monkeypatch):
     monkeypatch.setattr(Scaling, "forward", lambda self, x: x.float() * self.scale - 0.5)
-    assert not fit_kernels(network())
+    assert not use_kernels(network(), SPEC)
 
 
 class Watcher(lightning.Callback):
@@ -99,22 +100,41 @@ class ScalesGradients(lightning.Callback):
         (RAINBOW, [], True),
         ({}, [Watcher(), lightning.pytorch.callbacks.EarlyStopping("eval/score_mean")], True),
         ({}, [ScalesGradients()], False),
-        ({"model": {"network": {"class_path": "toys.Torso"}, "layer_norm": False}}, [], False),
-        ({"model.loss": {"class_path": "torch.nn.Identity"}}, [], False),
+        ({"model": {"network": {"class_path": "toys.Torso"}, "layer_norm": False}}, [], True),
+        ({"model.loss": {"class_path": "toys.OwnLoss"}}, [], False),
+        ({"model.loss": {"class_path": "toys.CapturableLoss"}}, [], True),
+        ({"model": {"munchausen": True, "double": False, "head": "quantile"}}, [], True),
+        ({"replay.sequence_steps": 2}, [], False),
         ({"model.head": "implicit_quantile"}, [], False),
         ({"optimizer.name": "torch.optim.SGD"}, [], False),
         ({"trainer.detect_anomaly": True}, [], False),
     ],
 )
 def test_cuda_graphs_never_skip_a_users_code(keys, callbacks, recordable):
-    assert graphs.can_record(DQNModule(cartpole(keys)), callbacks) == recordable
+    assert graphs.can_capture(DQNModule(cartpole(keys)), callbacks) == recordable
 
 
-@pytest.mark.parametrize("edit", [edit for edit in EDITS if edit != "padding"])
+@pytest.mark.parametrize(
+    "edit", [e for e in EDITS if "hook" in e or e in ("forward", "parametrisation")]
+)
 def test_cuda_graphs_step_aside_for_an_edit_or_a_subclass(edit):
     module = DQNModule(atari())
     EDITS[edit](module.online)
-    assert not graphs.can_record(module, []) and not graphs.can_record(Scaled(cartpole(), 1), [])
+    assert not graphs.can_capture(module, []) and not graphs.can_capture(Scaled(cartpole(), 1), [])
+
+
+def test_a_subclass_keeps_the_graphs_unless_it_changes_the_update_without_declaring_so():
+    empty = type("Empty", (DQNModule,), {})
+    declared = type("Declared", (Scaled,), {"capturable": True})
+    assert graphs.can_capture(empty(cartpole()), []) and graphs.can_capture(
+        declared(cartpole(), 1), []
+    )
+
+
+def test_a_graphs_results_outlive_the_next_replay(monkeypatch):
+    static, graph = torch.zeros(1), graphs.Graph(None, torch.device("cpu"))
+    monkeypatch.setattr(graph, "_run", lambda: (static.copy_(graph._inputs["x"]), None))
+    assert [result[0] for result in [graph(x=torch.ones(1)), graph(x=torch.zeros(1))]] == [1, 0]
 
 
 class HooksAtUpdate(lightning.Callback):
@@ -128,23 +148,19 @@ def test_a_recorded_update_is_counted_and_given_up_once_the_module_changes(monke
     replays, trainers = [], []
 
     class Eager(graphs.Graph):
-        def __init__(self, function, device):
-            self._function, self._pinned, self._calls = function, [], 0
-
-        def __call__(self, *inputs):
-            self._calls += 1
-            if len(inputs) == 1 or self._calls <= 3:
-                return self._function(*inputs)
+        def _run(self):
+            if len(self._inputs) == 1 or self._calls <= 3:
+                return self._function(**self._inputs)
             replays.append(self._calls)
             optimizer = trainers[0].lightning_module.optimizers()
             with monkeypatch.context() as patch:
                 patch.setattr(optimizer, "_on_before_step", lambda: None)
                 patch.setattr(optimizer, "_on_after_step", lambda: None)
-                return self._function(*inputs)
+                return self._function(**self._inputs)
 
     def accelerate(module, *_):
         trainers.append(module.trainer)
-        graphs.fit_graphs(module)
+        module.graphs = graphs.Graphs(module)
 
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     monkeypatch.setattr(graphs, "Graph", Eager)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dqn_pl import load_config
-from dqn_pl.accelerate.optimizer import fit_fused_step
+from dqn_pl.accelerate.optimizer import use_fused_step
 from dqn_pl.algorithm.optimizers import RMSProp, build_optimizer
 
 pytestmark = pytest.mark.parametrize("kernels", ["1", "0"])
@@ -15,7 +15,7 @@ GRADIENTS = np.random.default_rng(0).normal(size=(3, 41)) * np.logspace(-4, 1, 4
 def stepped(build):
     weight = torch.zeros(41, requires_grad=True)
     optimizer = build([weight])
-    fit_fused_step(optimizer)
+    use_fused_step(optimizer)
     for gradient in GRADIENTS:
         weight.grad = torch.tensor(gradient, dtype=torch.float32)
         optimizer.step()

@@ -7,12 +7,11 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_run, atari, cartpole, checkpoint, summary
+from helpers import assert_same_run, atari, cartpole, checkpoint, random_actor, summary
 from torch import tensor
 from toys import callback
 
 from dqn_pl import DQNModule, fit, load_agent, load_config
-from dqn_pl.algorithm.actor import Actor
 from dqn_pl.algorithm.objectives.augmented import Augmented, augment, shift
 from dqn_pl.algorithm.parts import build_objective
 from dqn_pl.algorithm.rollouts import lambda_returns
@@ -140,14 +139,13 @@ def test_lambda_returns_on_worked_numbers():
 def test_rollouts_equal_a_plain_loop_and_each_epoch_holds_every_step_once(frames):
     config = cartpole(ROLLOUTS, {"env.max_game_frames": frames, "replay.rollout_steps": 24})
     module = DQNModule(config)
-    rollouts, actor = module.build_experience(), Actor([make_env(config.env, s) for s in (0, 1)], 0)
-    for index, frame in actor.reset().items():
-        rollouts.begin_episode(index, frame)
+    rollouts = module.build_experience()
+    actor = random_actor([make_env(config.env, seed) for seed in (0, 1)], rollouts)
     for steps in 48, 96:
         played = []
         for _ in range(24):
             states = [env.observation for env in actor.envs]
-            rollouts.store(moves := actor.act(None, epsilon=1.0))
+            rollouts.store(moves := actor.act(epsilon=1.0))
             played.append([(state, move.step) for state, move in zip(states, moves, strict=True)])
         assert any(step.ends_game for row in played for _, step in row)
         expected = {}

@@ -31,23 +31,25 @@ def test_an_agent_stacks_frames_as_training_did(padding):
         for _ in range(5):
             assert np.array_equal(agent.q_values(frames[-1]), agent.q_values(env.observation))
             frames.append(env.step(agent.act(frames[-1])).frame)
-    assert np.array_equal(agent.q_values(frames[-3:]), agent.q_values(env.observation))
 
 
-def test_an_atari_agent_wins_points_on_gymnasiums_own_screens():
-    agent, env = load_agent(PONG_AGENT), gymnasium.make("ALE/Pong-v5", repeat_action_probability=0)
-    observation, score = env.reset(seed=0)[0], 0
+def test_an_atari_agent_wins_points_in_its_own_environment_and_refuses_single_screens():
+    agent = load_agent(PONG_AGENT)
+    env, score = agent.make_env(), 0
+    observation, info = env.reset(seed=0)
     for _ in range(500):
-        observation, reward, *_ = env.step(agent.act(observation))
+        observation, reward, _, _, info = env.step(agent.act(observation, info))
         score += reward
-    assert score > 0
+    assert score > 0 and env.render().shape == (210, 160, 3)
+    with pytest.raises(ValueError, match=r"maximum of two. Play in agent.make_env\(\)"):
+        agent.act(gymnasium.make("ALE/Pong-v5").reset(seed=0)[0])
 
 
 def test_states_and_one_hot_vectors_are_told_apart():
     agent = agent_for(showing(Discrete(3), 0, 1))
     each = agent.q_values(np.eye(3))
     assert agent.q_values([0, 1, 2]) == pytest.approx(each)
-    assert agent.q_values([0, 1, 0]) == pytest.approx(each[1], abs=1e-6)
+    assert agent.q_values([0.0, 1.0, 0.0]) == pytest.approx(each[1], abs=1e-6)
     with pytest.raises(ValueError, match="holds 3"):
         agent.act(3)
 

@@ -1,14 +1,16 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import scripted_game
 from helpers import PONG_AGENT, RAINBOW, cartpole
 
-from dqn_pl import RunError, evaluate, fit, load_agent, load_config
+from dqn_pl import Policy, RunError, evaluate, fit, load_agent, load_config
 from dqn_pl.evaluation import scores
-from dqn_pl.evaluation.episodes import Moment, choose_protocol, play_games, values_and_returns
+from dqn_pl.evaluation.episodes import Prediction, play_episodes, values_and_returns
 from dqn_pl.evaluation.protocols import PROTOCOLS, Protocol
+from dqn_pl.evaluation.rules import choose_protocol
 
 
 def test_the_shipped_agent_wins_and_is_set_beside_the_paper(cli):
@@ -32,18 +34,23 @@ def test_the_same_seed_gives_the_same_scores_and_noise_is_off():
     assert not agent.network.head.layers.actions.noise.any()
 
 
+def valuing(*values):
+    """An agent to which every state looks the same."""
+    network = SimpleNamespace(memory=None, training=False)
+    policy = Policy(network, lambda screens: np.array([values] * len(screens)))
+    return SimpleNamespace(policy=policy, wrapper_states={})
+
+
 def test_a_policy_that_never_fires_is_capped():
     config, rules = load_config("nature2015"), Protocol(0, 30, 0, 400, games=2)
-    result = play_games(lambda screens: np.eye(4)[[0] * len(screens)], config, rules, seed=0)
+    result = play_episodes(valuing(1, 0, 0, 0), config, rules, seed=0)
     assert (result.scores, result.capped, result.predicted_value) == ([0, 0], 2, None)
 
 
 def test_scores_are_whole_and_unclipped_while_returns_are_as_in_training(monkeypatch):
     scripted_game.install(monkeypatch)
     config = load_config({"model.gamma": 0.5, "env.frame_skip": 1})
-    result = play_games(
-        lambda o: np.array([[1, 5.0, 2]] * len(o)), config, Protocol(0, 0, 0, 99, 1), 0
-    )
+    result = play_episodes(valuing(1, 5.0, 2), config, Protocol(0, 0, 0, 99, 1), 0)
     assert (result.scores, result.predicted_value) == ([21], 5)
     assert result.realized_return == pytest.approx(
         (0.5 + 1) / 12
@@ -51,7 +58,7 @@ def test_scores_are_whole_and_unclipped_while_returns_are_as_in_training(monkeyp
 
 
 def test_returns_that_a_time_limit_hides_are_left_out():
-    moments = [Moment(9, 1, False), Moment(8, 1, True), Moment(7, 1, False)]
+    moments = [Prediction(9, 1, False), Prediction(8, 1, True), Prediction(7, 1, False)]
     assert list(values_and_returns(moments, 0.5)) == [(8, 1), (9, 1.5)]
 
 

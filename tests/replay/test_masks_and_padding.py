@@ -1,22 +1,16 @@
 import numpy as np
 import pytest
-from helpers import cartpole
+from helpers import cartpole, random_actor
 
-from dqn_pl.algorithm.actor import Actor
 from dqn_pl.envs import make_envs
-from dqn_pl.replay import Replay, frames, masks
+from dqn_pl.replay import Replay, columns, frames
 
 
 def played(config, steps):
     """Replay, and each observation that the environments showed with its mask."""
     envs = make_envs(config.env, [0, 1], emulator_processes=0)
-    replay, actor, seen = (
-        Replay(config.replay, config.env, envs[0].spec, 0.9, 0),
-        Actor(envs, 0),
-        {},
-    )
-    for index, frame in actor.reset().items():
-        replay.begin_episode(index, frame)
+    replay = Replay(config.replay, config.env, envs[0].spec, 0.9, 0)
+    actor, seen = random_actor(envs, replay), {}
     for env in envs:
 
         def step(action, env=env, real=env.step):
@@ -27,15 +21,15 @@ def played(config, steps):
 
         env.step = step
     for _ in range(steps):
-        replay.store(actor.act(policy=None, epsilon=1.0))
+        replay.store(actor.act(epsilon=1.0))
         if len(replay):
             yield replay.transitions(np.arange(len(replay))), seen
-    assert len(replay._masks.state_dict()) <= len(replay.frames.chunks)
+    assert len(replay.state_dict()["masks"]) <= len(replay.frames.chunks)
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    for module in frames, masks:
+    for module in frames, columns:
         monkeypatch.setattr(module, "CHUNK_FRAMES", 16)
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import scripted_game
+from helpers import random_actor
 from scripted_game import frame_numbers
 
 from dqn_pl import load_config
-from dqn_pl.algorithm.actor import Actor
 from dqn_pl.envs import make_env
 from dqn_pl.replay import Replay, frames
 from dqn_pl.replay.samplers import Prioritized
@@ -24,9 +24,7 @@ class Witness:
         )
         for env in self.envs:
             env.step = self._watch(env, env.step, window=[])
-        self.actor = Actor(self.envs, seed=0)
-        for index, frame in self.actor.reset().items():
-            self.replay.begin_episode(index, frame)
+        self.actor = random_actor(self.envs, self.replay)
 
     def _watch(self, env, real_step, window):
         gamma, keys = self.config.model.gamma, self.config.env
@@ -48,7 +46,7 @@ class Witness:
         return step
 
     def step(self):
-        self.replay.store(moves := self.actor.act(policy=None, epsilon=1.0))
+        self.replay.store(moves := self.actor.act(epsilon=1.0))
         return [move.finished for move in moves if move.finished]
 
     def sampled(self):

@@ -86,18 +86,15 @@ def test_a_callback_that_ends_the_run_leaves_it_saved_and_able_to_go_on():
 
 @pytest.mark.parametrize("caller", [dqn_pl.callbacks.evaluator, dqn_pl.training.summary])
 def test_a_stop_in_mid_evaluation_logs_no_half_of_it(monkeypatch, caller):
-    def signalling(policy, *arguments):
+    def signalling(agent, *arguments):
         calls = iter(range(10**6))
-
-        def policy_that_signals(observations):
-            if next(calls) == 3:
-                signal.raise_signal(signal.SIGTERM)
-            return policy(observations)
-
-        return episodes.play_games(policy_that_signals, *arguments)
+        agent.network.register_forward_hook(
+            lambda *_: signal.raise_signal(signal.SIGTERM) if next(calls) == 3 else None
+        )
+        return episodes.play_episodes(agent, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(caller, "play_games", signalling)
+        patch.setattr(caller, "play_episodes", signalling)
         fit(cartpole(BROKEN))
     evaluations = sum("eval/score_mean" in row for row in read_metrics("broken"))
     assert evaluations == (3 if caller is dqn_pl.training.summary else 0)

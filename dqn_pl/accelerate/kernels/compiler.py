@@ -23,13 +23,14 @@ if platform.machine() == "x86_64":  # on Arm the vector instructions are the def
     _FLAGS.append("-march=native")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
-_Addresses = ctypes.c_void_p * 6
-Constants = tuple[tuple[str, int], ...]
+_Addresses = ctypes.c_void_p * 12
 
 
 def can_read(*tensors: torch.Tensor) -> bool:
     """Whether these are float32 in main memory, and torch is not recording a graph."""
     if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return False
+    if torch._C._are_functorch_transforms_active():
         return False
     return all([tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors])  # noqa: C419 - faster
 
@@ -39,7 +40,7 @@ def address(tensor: torch.Tensor) -> ctypes.c_void_p:
 
 
 def addresses(*tensors: torch.Tensor) -> "ctypes.Array[ctypes.c_void_p]":
-    """Up to six pointers, padded with nulls."""
+    """Up to twelve pointers, padded with nulls."""
     return _Addresses(*[tensor.data_ptr() for tensor in tensors])
 
 
@@ -48,14 +49,14 @@ def switched_off() -> bool:
     return os.environ.get("DQN_PL_KERNELS") == "0"
 
 
-def load(name: str, **constants: int) -> ctypes.CDLL | None:
-    """The kernel `name`.c, or None if they are switched off or it cannot be built.
+def load(name: str, *constants: str) -> ctypes.CDLL | None:
+    """The kernel `name`.c with these `MACRO=value`, or None if it is off or cannot be built.
 
     The first answer stands for the life of the process, so a run never changes its kernels.
     """
     if switched_off():
         return None
-    return _load(_compiler(), name, tuple(constants.items()))
+    return _load(_compiler(), name, constants)
 
 
 def fingerprint() -> str:
@@ -70,7 +71,7 @@ def _compiler() -> str:
 
 
 @functools.cache
-def _load(compiler: str, name: str, constants: Constants) -> ctypes.CDLL | None:
+def _load(compiler: str, name: str, constants: tuple[str, ...]) -> ctypes.CDLL | None:
     pool = None if name == "pool" else _load(compiler, "pool", ())
     if pool is None and name != "pool":
         return None
@@ -87,14 +88,14 @@ def _load(compiler: str, name: str, constants: Constants) -> ctypes.CDLL | None:
         log.warning(f"{compiler} could not build {lost}, so slower code stands in: {reason}")
         return None
     if pool is not None:
-        run_tasks = ctypes.cast(pool.run_tasks, ctypes.c_void_p)
+        run_tasks = ctypes.cast(pool.share_tasks, ctypes.c_void_p)
         ctypes.c_void_p.in_dll(kernel, "run_tasks").value = run_tasks.value
     return kernel
 
 
-def _fetch_or_build(compiler: str, name: str, constants: Constants, library: Path) -> None:
+def _fetch_or_build(compiler: str, name: str, constants: tuple[str, ...], library: Path) -> None:
     """A cached build is its checksum followed by the library. One that fails it is built again."""
-    defines = [f"-D{key}={value}" for key, value in constants]
+    defines = [f"-D{constant}" for constant in constants]
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     key = _digest(_target(compiler), *defines, *platform.libc_ver())
     cached = Path(home, "dqn_pl", "kernels", f"{name}-{key[:32]}")

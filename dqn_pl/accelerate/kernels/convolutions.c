@@ -1,33 +1,25 @@
-/* The papers' convolutions (8x8/4, 4x4/2 and, for Nature, 3x3/1), each followed by a ReLU.
+/* A stack of convolutions, each followed by a ReLU.
  *
  * Atari screens differ from each other in few pixels, and a convolution is linear. So one
  * reference observation is computed in full, and each sample adds only the effect of what differs
  * from it. The reference is itself a difference from a blank input, so one routine serves both.
  *
- * Level 0 is the screen, cut into blocks of 4x4 pixels, which makes the first convolution 2x2/1.
- * A block's channels are the steps from pixel to pixel and from frame to frame, so they are nearly
- * all zero in an area of one colour, or one that stands still.
+ * Level 0 is the screen, cut into square blocks as wide as the first stride, which turns a first
+ * convolution of 8x8/4 into 2x2/1. A block's channels are the steps from pixel to pixel and from
+ * frame to frame, so they are nearly all zero in an area of one colour, or one that stands still.
  *
  * Level l is the output of convolution l. Of each level, a sample keeps a row of channels for each
  * position that may differ from the reference. A link joins an input row to an output row through
  * one tap, that is one (ky, kx) of the weights.
  *
- * Compiled with -DSTACK (input frames) and -DC1, -DC2, -DC3 (channels: 16, 32, 48 or 64; C3 may be
- * 0), for frames of 84x84. -DPADDED=1 pads as TensorFlow's "same" does, and -DFLOATS=1 takes pixels
- * as floats instead of bytes.
- * Features are [y][x][channel], and weights [ky][kx][input][output].
+ * convolutions.py works out the sizes, and compiles this file for them. Weights and their gradients
+ * are in torch's order. Features are [y][x][channel], with channels of zeros up to whole vectors.
  */
 #include "common.h"
 
-#define FRAME 84
-#define SIDE (FRAME + 4 * PADDED)
-#define DEPTH (C3 ? 3 : 2)
 #define GROUP 4 /* samples that go through a tap together, while its weights are in the fastest cache */
-enum { C0 = 16 * STACK, S0 = SIDE / 4, S1 = S0 - 1, S2 = PADDED ? 11 : 9, S3 = PADDED ? 11 : 7 };
-enum { P0 = S0 * S0, P1 = S1 * S1, P2 = S2 * S2, P3 = S3 * S3, POSITIONS = P0 + P1 + P2 + P3 };
-enum { U1 = P1 * C1, U2 = P2 * C2, U3 = P3 * C3, UNITS = U1 + U2 + U3 };
-enum { W1 = 4 * C0 * C1, W2 = 16 * C1 * C2, W3 = 9 * C2 * C3, WEIGHTS = W1 + W2 + W3 };
-enum { TAPS = 4 + 16 + (C3 ? 9 : 0), PIXELS = STACK * FRAME * FRAME, FEATURES = C3 ? U3 : U2 };
+#define STEPS (BLOCK > 1) /* blocks of one pixel are a grid's, whose channels have nothing in common */
+enum { PIXELS = STACK * HEIGHT * WIDTH, BLOCK_PIXELS = STACK * BLOCK * BLOCK };
 
 #if FLOATS
 typedef float Pixel;
@@ -36,153 +28,187 @@ typedef uint8_t Pixel;
 #endif
 
 typedef struct {
-    int side, channels, kernel, stride, padding; /* of the convolution that makes the level */
-    int position, unit, weight, tap, link;       /* where it begins in the arrays of all levels */
+    int height, width, channels;
+    int kernel, stride, top, left;         /* of the convolution that makes the level */
+    int outputs, inputs, window;           /* the shape of its weights in torch */
+    int position, unit, weight, tap, link; /* where it begins in the arrays of all levels */
 } Level;
-static const Level LEVELS[] = {
-    {S0, C0, 0, 0, 0, 0, UNITS},
-    {S1, C1, 2, 1, 0, P0, 0, 0, 0, 0},
-    {S2, C2, 4, 2, PADDED, P0 + P1, U1, W1, 4, 4 * P1},
-    {S3, C3, 3, 1, PADDED, P0 + P1 + P2, U1 + U2, W1 + W2, 20, 4 * P1 + 16 * P2},
-};
-#define AREA(l) (LEVELS[l].side * LEVELS[l].side)
+static const Level LEVELS[7] = {LAYOUT};
+
+/* Written out, so that each copy of the statement is compiled for its level's sizes. */
+#define AT_LEVEL(l, number, ...) { const int l = number; if (0 < l && l <= DEPTH) { __VA_ARGS__; } }
+#define SIX_LEVELS(l, from, by, ...)                                                   \
+    AT_LEVEL(l, from, __VA_ARGS__) AT_LEVEL(l, from + by, __VA_ARGS__)                 \
+    AT_LEVEL(l, from + 2 * by, __VA_ARGS__) AT_LEVEL(l, from + 3 * by, __VA_ARGS__)    \
+    AT_LEVEL(l, from + 4 * by, __VA_ARGS__) AT_LEVEL(l, from + 5 * by, __VA_ARGS__)
+#define UPWARDS(l, ...) SIX_LEVELS(l, 1, 1, __VA_ARGS__)
+#define DOWNWARDS(l, ...) SIX_LEVELS(l, 6, -1, __VA_ARGS__)
+#define AREA(l) (LEVELS[l].height * LEVELS[l].width)
+#define FEATURES (AREA(DEPTH) * LEVELS[DEPTH].channels)
 #define EACH_TAP(tap, l) EACH(tap, LEVELS[l].kernel * LEVELS[l].kernel)
-/* Along one axis: each output o of a level that sees input i, and the kernel offset k of i in it. */
-#define OUTPUTS(o, k, i, level)                                                                  \
-    UNROLLED(back, level.kernel / level.stride)                                                  \
-        for (unsigned o = ((i) + level.padding) / level.stride - back, once = 1,                 \
-                      k = ((i) + level.padding) % level.stride + back * level.stride;            \
-             once && o < (unsigned)level.side; once = 0)
+/* A row of channels is cut into equal tiles, each of which fits in the registers. */
+#define TILE(l) (LEVELS[l].channels / PARTS(LEVELS[l].channels, 8 * LANES))
+#define EACH_TILE(tile, l) for (int tile = 0; tile < LEVELS[l].channels; tile += TILE(l))
+/* Along one axis: each of a level's outputs o that sees padded input i, and the kernel offset k of i in it. */
+#define OUTPUTS(o, k, i, level, side)                                                                    \
+    UNROLLED(back, PARTS(level.kernel, level.stride))                                                    \
+        for (unsigned o = (i) / level.stride - back, k = (i) % level.stride + back * level.stride, once = 1; \
+             once && o < (unsigned)level.side && k < (unsigned)level.kernel; once = 0)
 
 typedef struct { uint16_t from, to; } Link;
 typedef struct {
     _Alignas(64) float z[GROUP * UNITS];      /* before the ReLU; going back, its gradient */
-    float change[GROUP * (UNITS + P0 * C0)];  /* after the ReLU, minus the reference's */
-    float gradient[GROUP * (U1 + U2)];        /* of `change` */
+    float change[GROUP * (UNITS + INPUTS)];   /* after the ReLU, minus the reference's */
+    float gradient[GROUP * UNITS];            /* of `change` */
+    Pixel bordered[2][BORDER ? STACK * TALL * WIDE : 1];
     uint16_t place[GROUP * POSITIONS + 1];    /* each row's sample * AREA + position */
-    Link link[GROUP * (4 * P1 + 16 * P2 + 9 * P3)];
-    int rows[4], links[TAPS];
+    Link link[GROUP * ALL_LINKS];
+    int rows[DEPTH + 1], links[TAPS];
 } Group;
 #define ROW(array, l, row) ((array) + GROUP * LEVELS[l].unit + (row) * LEVELS[l].channels)
-#define VECTORS(array, l, row) ((vec *)ROW(array, l, row))
+#define VECTORS(array, l, row) VEC(ROW(array, l, row))
 #define EACH_VECTOR(v, l) UNROLLED(v, LEVELS[l].channels / LANES)
 #define PLACES(group, l) ((group)->place + GROUP * LEVELS[l].position)
 #define LINKS(group, l, tap) ((group)->link + GROUP * (LEVELS[l].link + (tap) * AREA(l)))
-
-typedef struct Workspace Workspace;
-typedef struct { const float *weight, *bias; } Parameters;
-typedef struct {
-    Workspace *work;
-    Parameters layers[3];
-    const Pixel *pixels, *background;
-    int batch;
-    float scale, *features;
-    const float *grad;
-} Job;
+#define TAP(weights, l, tap) ((weights) + LEVELS[l].weight + (tap) * LEVELS[l - 1].channels * LEVELS[l].channels)
 
 /* The reference has a row for every position of levels 1 and up, in order. */
-struct Workspace {
-    Job job;                           /* first, so that a workspace stands for it in the pool */
-    _Alignas(64) float first[W1];      /* the first layer's weights, as [tap][block's pixel][output] */
-    float transposed[WEIGHTS];         /* the later layers', as [tap][output][input] */
-    float sums[2][WEIGHTS];            /* the weights' gradients: through the samples, and the reference */
+typedef struct {
+    _Alignas(64) float weights[WEIGHTS];  /* as [tap][input][output] */
+    float transposed[WEIGHTS];            /* as [tap][output][input] */
+    float sums[2][WEIGHTS];               /* the weights' gradients: through the samples, and the reference */
+    float biases[DEPTH][MOST_CHANNELS];
     float through_samples[GROUP * UNITS]; /* what the samples add to the gradient of the reference's z */
     Pixel median[PIXELS];
     Group reference, groups[];
-};
+} Workspace;
+
+typedef struct { float *weight, *bias; } Parameters;
+typedef struct {
+    Workspace *work;
+    const Parameters *layers; /* going back, their gradients */
+    float *features;
+    int batch;
+    const Pixel *pixels, *background;
+    float scale;
+    const float *grad;
+} Job;
 
 static const Pixel BLACK[PIXELS];
-static const float ZEROS[MAX(C0, 64)];
+static const float ZEROS[MOST_CHANNELS];
 
 INLINE vec relu(vec z) { return WHERE(~(z < 0), z); } /* NaN passes, as in torch */
 
-/* Where the first layer's weights keep row `row` of Workspace.first. */
-INLINE int stored_row(int row) {
-    const int tap = row / C0, frame = row % C0 / 16, y = row / 4 % 4, x = row % 4;
-    return ((tap / 2 * 4 + y) * 8 + tap % 2 * 4 + x) * STACK + frame;
-}
-
-/* The frames as SIDE x SIDE: themselves, or a copy in `room` with a border of two pixels. */
+/* The frames as TALL x WIDE: themselves, or a copy in `room` with a border of zeros. */
 INLINE const Pixel *with_border(const Pixel *pixels, Pixel *room) {
-    if (!PADDED) return pixels;
-    memset(room, 0, STACK * SIDE * SIDE * sizeof(Pixel));
-    EACH(frame, STACK) EACH(y, FRAME)
-        memcpy(room + (frame * SIDE + y + 2) * SIDE + 2, pixels + (frame * FRAME + y) * FRAME, FRAME * sizeof(Pixel));
+    if (!BORDER) return pixels;
+    memset(room, 0, STACK * TALL * WIDE * sizeof(Pixel));
+    EACH(frame, STACK) EACH(y, HEIGHT)
+        memcpy(room + (frame * TALL + y + TOP) * WIDE + LEFT, pixels + (frame * HEIGHT + y) * WIDTH, WIDTH * sizeof(Pixel));
     return room;
 }
 
 /* Where a block's line lies from its first. Lines are numbered through all its frames. */
-INLINE int line_start(int line) { return (line / 4 * SIDE + line % 4) * SIDE; }
+INLINE int line_start(int line) { return (line / BLOCK * TALL + line % BLOCK) * WIDE; }
 
 /* A block's channels: a - b, less the same for the pixel to the left, and then for the frame before. */
 INLINE void subtract_block(float *restrict change, const Pixel *a, const Pixel *b, float scale) {
-#if FLOATS
-    typedef float Line __attribute__((vector_size(16), aligned(4), may_alias));
-    Line before[4] = {0};
-    UNROLLED(line, 4 * STACK) {
-        const Line pixels = *(const Line *)(a + line_start(line)) - *(const Line *)(b + line_start(line));
-        const Line steps = pixels - (Line){0, pixels[0], pixels[1], pixels[2]};
-        ((Line *)change)[line] = (steps - before[line % 4]) * scale, before[line % 4] = steps;
-    }
-#else
-    union { uint32_t lines[C0 / 4]; uint8_t pixels[C0]; } own, base, own_left, base_left;
+#if BLOCK == 4 && !FLOATS /* a line is one word */
+    union { uint32_t lines[4 * STACK]; uint8_t pixels[BLOCK_PIXELS]; } own, base, own_left, base_left;
     UNROLLED(line, 4 * STACK)
         memcpy(own.lines + line, a + line_start(line), 4), memcpy(base.lines + line, b + line_start(line), 4);
     EACH(line, 4 * STACK) { /* little-endian, so this moves each pixel one to the right */
         own_left.lines[line] = own.lines[line] << 8;
         base_left.lines[line] = base.lines[line] << 8;
     }
-    int16_t steps[16 + C0] = {0};
-    EACH(c, C0) steps[16 + c] = own.pixels[c] - own_left.pixels[c] - base.pixels[c] + base_left.pixels[c];
-    EACH(c, C0) change[c] = (int16_t)(steps[16 + c] - steps[c]) * scale;
+    int16_t steps[16 + BLOCK_PIXELS] = {0};
+    EACH(c, BLOCK_PIXELS) steps[16 + c] = own.pixels[c] - own_left.pixels[c] - base.pixels[c] + base_left.pixels[c];
+    EACH(c, BLOCK_PIXELS) change[c] = (int16_t)(steps[16 + c] - steps[c]) * scale;
+#else
+    float steps[BLOCK * BLOCK + BLOCK_PIXELS] = {0};
+    UNROLLED(line, BLOCK * STACK) UNROLLED(x, BLOCK) {
+        const int at = line_start(line) + x;
+        steps[(BLOCK + line) * BLOCK + x] = (a[at] - b[at]) - (x ? a[at - 1] - b[at - 1] : 0);
+    }
+    EACH(c, BLOCK_PIXELS) change[c] = (steps[BLOCK * BLOCK + c] - (STEPS ? steps[c] : 0)) * scale;
 #endif
+    for (int c = BLOCK_PIXELS; c < LEVELS[0].channels; c++) change[c] = 0;
 }
 
-/* A bit for each block in which two rows of blocks differ. */
-INLINE uint64_t unequal_blocks(const Pixel *a, const Pixel *b) {
-    enum { WORDS = sizeof(Pixel), ACROSS = LANES / WORDS }; /* in a block's line; blocks in a vector */
-    uint64_t unequal = 0;
-    UNROLLED(v, PARTS(S0, ACROSS)) {
-        const int x = MIN(v * ACROSS, S0 - ACROSS); /* the last vector overlaps */
-        ints differs = {0};
-        UNROLLED(line, 4 * STACK)
-            differs |= *(const ints *)(a + line_start(line) + 4 * x) ^ *(const ints *)(b + line_start(line) + 4 * x);
-        const vec flags = (vec)(differs != 0);
-        const uint64_t words = nonzero((const float *)&flags, LANES);
-        if (!FLOATS) unequal |= words << x;
-        else UNROLLED(block, ACROSS) unequal |= (uint64_t)((words >> 4 * block & 15) != 0) << (x + block);
+/* Lists the blocks in which two rows of blocks differ, and returns their number. */
+INLINE int unequal_blocks(int *columns, const Pixel *a, const Pixel *b) {
+    enum { BYTES = WIDE * sizeof(Pixel), SPAN = MIN(BYTES, sizeof(ints)), BLOCK_BYTES = BLOCK * sizeof(Pixel) };
+    char differs[BYTES];
+    EACH(part, PARTS(BYTES, SPAN)) {
+        const int at = MIN(part * SPAN, BYTES - SPAN); /* the last vector overlaps */
+        ints any = {0}, own = {0}, base = {0};
+        UNROLLED(line, BLOCK * STACK) {
+            memcpy(&own, (const char *)(a + line_start(line)) + at, SPAN);
+            memcpy(&base, (const char *)(b + line_start(line)) + at, SPAN);
+            any |= own ^ base;
+        }
+        memcpy(differs + at, &any, SPAN);
     }
-    return unequal;
+    int count = 0;
+    EACH(x, LEVELS[0].width) {
+        uint64_t words[PARTS(BLOCK_BYTES, 8)] = {0}, any = 0;
+        memcpy(words, differs + x * BLOCK_BYTES, BLOCK_BYTES);
+        EACH(i, PARTS(BLOCK_BYTES, 8)) any |= words[i];
+        columns[count] = x, count += any != 0; /* without a branch */
+    }
+    return count;
 }
 
 /* A step in the input lasts to the end of its line and of the stack, so its weight is the sum of
  * the weights from there on. Going back, `direction` is -1 and the sums run the other way. */
 INLINE void sum_over_steps(float *weights, int direction) {
-    typedef vec Tap[STACK][4][4][C1 / LANES];
-    const int last_x = direction > 0 ? 3 : 0, last_frame = direction > 0 ? STACK - 1 : 0;
-    for (Tap *w = (Tap *)weights; w < (Tap *)weights + 4; w++) EACH(y, 4) EACH(v, C1 / LANES) {
-        vec later_frames[4] = {0};
+    const int last_x = direction > 0 ? BLOCK - 1 : 0, last_frame = direction > 0 ? STACK - 1 : 0;
+    if (STEPS) EACH_TAP(tap, 1) EACH(y, BLOCK) EACH(v, LEVELS[1].channels / LANES) {
+        vec later_frames[BLOCK] = {0};
         EACH(f, STACK) {
             vec line = {0};
-            UNROLLED(x, 4) {
-                vec *at = &(*w)[last_frame - direction * f][y][last_x - direction * x][v];
+            UNROLLED(x, BLOCK) {
+                const int input = ((last_frame - direction * f) * BLOCK + y) * BLOCK + last_x - direction * x;
+                vec *at = VEC(TAP(weights, 1, tap) + input * LEVELS[1].channels) + v;
                 *at = later_frames[x] += line += *at;
             }
         }
     }
 }
 
+/* Where [tap][input][output] keeps the weights that torch has at [output][input][at / window][at % window]. */
+INLINE float *packed_row(float *weights, int l, int input, int at) {
+    const int block = l == 1 ? BLOCK : 1, y = at / LEVELS[l].window, x = at % LEVELS[l].window;
+    const int channel = (input * block + y % block) * block + x % block;
+    return TAP(weights, l, y / block * LEVELS[l].kernel + x / block) + channel * LEVELS[l].channels;
+}
+
+INLINE void pack(Workspace *work, int l, Parameters layer) {
+    const int outputs = LEVELS[l].outputs, inputs = LEVELS[l].inputs, size = LEVELS[l].window * LEVELS[l].window;
+    const int packed = LEVELS[l].kernel * LEVELS[l].kernel * LEVELS[l - 1].channels * LEVELS[l].channels;
+    _Alignas(64) float rows[MOST_WINDOW * MOST_WINDOW * MOST_CHANNELS];
+    if (packed > outputs * inputs * size) memset(TAP(work->weights, l, 0), 0, packed * sizeof(float));
+    EACH(input, inputs) {
+        transpose(rows, outputs, layer.weight + input * size, inputs * size, outputs, size);
+        EACH(at, size) EACH(o, outputs) packed_row(work->weights, l, input, at)[o] = rows[at * outputs + o];
+    }
+    if (l == 1) sum_over_steps(work->weights, 1);
+    EACH(o, LEVELS[l].channels) work->biases[l - 1][o] = o < outputs ? layer.bias[o] : 0;
+}
+
 /* Level 0: a row for each block in which a sample differs from `base`. */
 static void find_blocks(Group *g, const Pixel *pixels, int samples, const Pixel *base, float scale) {
-    Pixel room[2][PADDED ? STACK * SIDE * SIDE : 1];
-    base = with_border(base, room[0]);
-    int rows = 0;
+    base = with_border(base, g->bordered[0]);
+    int rows = 0, columns[WIDE];
     EACH(sample, samples) {
-        const Pixel *own = with_border(pixels + sample * PIXELS, room[1]);
-        EACH(y, S0) EACH_BIT(x, unequal_blocks(own + 4 * y * SIDE, base + 4 * y * SIDE)) {
-            const int at = 4 * (y * SIDE + x);
-            subtract_block(ROW(g->change, 0, rows), own + at, base + at, scale);
-            PLACES(g, 0)[rows++] = sample * P0 + y * S0 + x;
+        const Pixel *own = with_border(pixels + sample * PIXELS, g->bordered[1]);
+        EACH(y, LEVELS[0].height) {
+            const int line = BLOCK * y * WIDE, count = unequal_blocks(columns, own + line, base + line);
+            EACH(n, count) {
+                const int at = line + BLOCK * columns[n];
+                subtract_block(ROW(g->change, 0, rows), own + at, base + at, scale);
+                PLACES(g, 0)[rows++] = sample * AREA(0) + y * LEVELS[0].width + columns[n];
+            }
         }
     }
     g->rows[0] = rows;
@@ -191,14 +217,14 @@ static void find_blocks(Group *g, const Pixel *pixels, int samples, const Pixel 
 /* Makes level l's rows, which are all of one sample's if `whole`, and links them to the level before. */
 INLINE void link_rows(Group *g, int l, int whole) {
     const Level in = LEVELS[l - 1], out = LEVELS[l];
-    int16_t row_at[GROUP * P1];
-    int rows = 0, links[16] = {0};
+    int16_t row_at[GROUP * MOST_AREA];
+    int rows = 0, links[MOST_WINDOW * MOST_WINDOW] = {0};
     memset(row_at, -1, GROUP * AREA(l) * sizeof *row_at);
     if (whole) for (; rows < AREA(l); rows++) row_at[rows] = PLACES(g, l)[rows] = rows;
     EACH(from, g->rows[l - 1]) {
         const unsigned place = PLACES(g, l - 1)[from], sample = place / AREA(l - 1), at = place % AREA(l - 1);
-        OUTPUTS(y, ky, at / in.side, out) OUTPUTS(x, kx, at % in.side, out) {
-            const int reached = sample * AREA(l) + y * out.side + x, tap = ky * out.kernel + kx;
+        OUTPUTS(y, ky, at / in.width + out.top, out, height) OUTPUTS(x, kx, at % in.width + out.left, out, width) {
+            const int reached = sample * AREA(l) + y * out.width + x, tap = ky * out.kernel + kx;
             const int is_new = row_at[reached] < 0, to = row_at[reached] + (-is_new & (rows + 1));
             PLACES(g, l)[rows] = reached, row_at[reached] = to, rows += is_new; /* without a branch */
             LINKS(g, l, tap)[links[tap]++] = (Link){from, to};
@@ -208,34 +234,38 @@ INLINE void link_rows(Group *g, int l, int whole) {
     EACH_TAP(tap, l) g->links[out.tap + tap] = links[tap];
 }
 
-/* Leaves in level l's z the effect of the changes in the level before. */
-INLINE void convolve(Group *g, int l, const float *weights, int whole) {
-    const int inputs = LEVELS[l - 1].channels, outputs = LEVELS[l].channels;
-    link_rows(g, l, whole);
-    memset(ROW(g->z, l, 0), 0, g->rows[l] * outputs * sizeof(float));
+/* Sends each row of level `from` through its links, to the level above or below. Sets `into` to the sums. */
+INLINE void follow_links(const Group *g, const float *values, int from, float *into, int to, const float *weights) {
+    const int l = MAX(from, to), inputs = LEVELS[from].channels, outputs = LEVELS[to].channels;
+    memset(ROW(into, to, 0), 0, g->rows[to] * outputs * sizeof(float));
     for (int first = 0; first < inputs; first += 64) {
-        uint64_t changed[GROUP * P0];
-        EACH(row, g->rows[l - 1])
-            changed[row] = nonzero(ROW(g->change, l - 1, row) + first, MIN(64, inputs - first));
-        EACH_TAP(tap, l) {
-            const float *w = weights + (tap * inputs + first) * outputs;
+        uint64_t used[GROUP * MOST_AREA];
+        EACH(row, g->rows[from]) used[row] = nonzero(ROW(values, from, row) + first, MIN(64, inputs - first));
+        EACH_TAP(tap, l) EACH_TILE(tile, to) {
+            const float *w = TAP(weights, l, tap) + first * outputs + tile;
             EACH(n, g->links[LEVELS[l].tap + tap]) {
                 const Link link = LINKS(g, l, tap)[n];
-                const float *change = ROW(g->change, l - 1, link.from) + first;
-                ADD_ROWS(ROW(g->z, l, link.to), outputs / LANES, changed[link.from], c, change[c],
-                         w + c * outputs);
+                const int source = from < to ? link.from : link.to, sink = from < to ? link.to : link.from;
+                const float *factors = ROW(values, from, source) + first;
+                ADD_ROWS(ROW(into, to, sink) + tile, TILE(to) / LANES, used[source], c, factors[c], w + c * outputs);
             }
         }
     }
 }
 
+/* Leaves in level l's z the effect of the changes in the level before. */
+INLINE void convolve(Group *g, int l, const Workspace *work) {
+    link_rows(g, l, g == &work->reference);
+    follow_links(g, g->change, l - 1, g->z, l, work->weights);
+}
+
 /* Completes level l's z, from the reference's or, in the reference itself, from the bias. */
-INLINE void activate(Group *g, int l, const Job *job) {
-    const Group *reference = &job->work->reference;
+INLINE void activate(Group *g, int l, const Workspace *work) {
+    const Group *reference = &work->reference;
     EACH(row, g->rows[l]) {
         const int at = PLACES(g, l)[row] % AREA(l);
-        const vec *z = g == reference ? (const vec *)job->layers[l - 1].bias : VECTORS(reference->z, l, at);
-        const vec *a = g == reference ? (const vec *)ZEROS : VECTORS(reference->change, l, at);
+        const vec *z = g == reference ? VEC(work->biases[l - 1]) : VECTORS(reference->z, l, at);
+        const vec *a = g == reference ? VEC(ZEROS) : VECTORS(reference->change, l, at);
         EACH_VECTOR(v, l) VECTORS(g->change, l, row)[v] = relu(VECTORS(g->z, l, row)[v] += z[v]) - a[v];
     }
 }
@@ -243,13 +273,11 @@ INLINE void activate(Group *g, int l, const Job *job) {
 /* This part of the forward pass needs only the reference's pixels, so the two can run side by side. */
 static void begin_forward(Group *g, const Job *job, const Pixel *pixels, int samples, const Pixel *base) {
     find_blocks(g, pixels, samples, base, job->scale);
-    convolve(g, 1, job->work->first, g == &job->work->reference);
+    convolve(g, 1, job->work);
 }
 
-static void finish_forward(Group *g, const Job *job) {
-    const int whole = g == &job->work->reference;
-    activate(g, 1, job), convolve(g, 2, job->layers[1].weight, whole), activate(g, 2, job);
-    if (C3) convolve(g, 3, job->layers[2].weight, whole), activate(g, 3, job);
+static void finish_forward(Group *g, const Workspace *work) {
+    UPWARDS(l, if (l > 1) convolve(g, l, work); activate(g, l, work))
 }
 
 INLINE int samples_in(const Job *job, int group) { return MIN(GROUP, job->batch - group * GROUP); }
@@ -259,7 +287,7 @@ static void begin_task(void *argument, int index) {
     Workspace *work = job->work;
     if (index == 0) {
         begin_forward(&work->reference, job, work->median, 1, job->background ? job->background : BLACK);
-        finish_forward(&work->reference, job);
+        finish_forward(&work->reference, work);
     } else {
         const int group = index - 1;
         const Pixel *pixels = job->pixels + (size_t)group * GROUP * PIXELS;
@@ -271,7 +299,7 @@ static void finish_task(void *argument, int group) {
     const Job *job = argument;
     Group *g = &job->work->groups[group];
     vec *features = (vec *)(job->features + (size_t)group * GROUP * FEATURES);
-    finish_forward(g, job);
+    finish_forward(g, job->work);
     EACH(sample, samples_in(job, group))
         memcpy(features + sample * FEATURES / LANES, ROW(job->work->reference.change, DEPTH, 0), 4 * FEATURES);
     EACH(row, g->rows[DEPTH]) EACH_VECTOR(v, DEPTH)
@@ -289,52 +317,28 @@ static void find_median(Pixel *restrict median, const Pixel *pixels, int batch) 
                                  median_pixel(p[6][i], p[7][i], p[8][i]));
 }
 
-int features(void) { return FEATURES; }
+static void prepare_task(void *argument, int index) {
+    const Job *job = argument;
+    if (index == 0) find_median(job->work->median, job->pixels, job->batch);
+    UPWARDS(l, if (l == index) pack(job->work, l, job->layers[l - 1]))
+}
+
 int workspace_kilobytes(int batch) { return PARTS(sizeof(Workspace) + PARTS(batch, GROUP) * sizeof(Group), 1024); }
 
-/* Sets up a pass, and returns its number of deferred tasks. `background` is subtracted from the
- * pixels, and may be null. */
-int plan_forward(Workspace *work, const Parameters *layers, const Pixel *pixels, const Pixel *background,
-                 float *features, int batch, float scale) {
-    work->job = (Job){work, {layers[0], layers[1], layers[2]}, pixels, background, batch, scale, features};
-    return 1 + PARTS(batch, GROUP);
-}
-
-static void prepare(Workspace *work) {
-    const Job *job = &work->job;
-    EACH(row, 4 * C0) memcpy(work->first + row * C1, job->layers[0].weight + stored_row(row) * C1, 4 * C1);
-    sum_over_steps(work->first, 1);
-    find_median(work->median, job->pixels, job->batch);
-}
-
-void forward(Workspace *work, int threads) {
-    const int groups = PARTS(work->job.batch, GROUP);
-    prepare(work);
-    run_tasks(begin_task, &work->job, 1 + groups, groups > 1 ? threads : 1);
-    run_tasks(finish_task, &work->job, groups, threads);
-}
-
-/* The same pass, for the pool's `defer`: the reference, and then a group at a time. */
-void deferred_forward(void *work, int index) {
-    if (index == 0) prepare(work);
-    begin_task(work, index);
-    if (index > 0) finish_task(work, index - 1);
+/* `background` is subtracted from the pixels, and may be null. */
+void forward(Workspace *work, const Parameters *layers, float *features, int batch, int threads,
+             const Pixel *pixels, const Pixel *background, float scale) {
+    Job job = {work, layers, features, batch, pixels, background, scale};
+    const int groups = PARTS(batch, GROUP);
+    if (groups == 1) threads = 1;
+    run_tasks(prepare_task, &job, 1 + DEPTH, threads);
+    run_tasks(begin_task, &job, 1 + groups, threads);
+    run_tasks(finish_task, &job, groups, threads);
 }
 
 /* From the gradient of level l's z to that of the level before, which replaces its z. */
 INLINE void propagate(Group *g, int l, const Workspace *work) {
-    const int inputs = LEVELS[l - 1].channels, outputs = LEVELS[l].channels;
-    uint64_t active[GROUP * P2];
-    EACH(row, g->rows[l]) active[row] = nonzero(ROW(g->z, l, row), outputs);
-    memset(ROW(g->gradient, l - 1, 0), 0, g->rows[l - 1] * inputs * sizeof(float));
-    EACH_TAP(tap, l) {
-        const float *w = work->transposed + LEVELS[l].weight + tap * inputs * outputs;
-        EACH(n, g->links[LEVELS[l].tap + tap]) {
-            const Link link = LINKS(g, l, tap)[n];
-            const float *dz = ROW(g->z, l, link.to);
-            ADD_ROWS(ROW(g->gradient, l - 1, link.from), inputs / LANES, active[link.to], o, dz[o], w + o * inputs);
-        }
-    }
+    follow_links(g, g->z, l, g->gradient, l - 1, work->transposed);
     EACH(row, g->rows[l - 1]) EACH_VECTOR(v, l - 1) {
         vec *z = VECTORS(g->z, l - 1, row) + v;
         *z = WHERE(*z > 0, VECTORS(g->gradient, l - 1, row)[v]);
@@ -342,27 +346,23 @@ INLINE void propagate(Group *g, int l, const Workspace *work) {
     }
 }
 
-static void propagate_all(Group *g, const Workspace *work) {
-    if (C3) propagate(g, 3, work);
-    propagate(g, 2, work);
-}
+static void propagate_all(Group *g, const Workspace *work) { DOWNWARDS(l, if (l > 1) propagate(g, l, work)) }
 
 /* Adds to one tap's gradient the outer products of up to 64 input rows with their outputs' gradients. */
 INLINE void add_outer_products(float *sums, int l, const float **change, const float **dz, int count) {
     const int inputs = LEVELS[l - 1].channels, outputs = LEVELS[l].channels;
-    uint32_t low[MAX(C0, 64)], high[MAX(C0, 64)];
-    if (count % 2) change[count] = dz[count] = ZEROS; /* see ADD_ROWS */
-    nonzero_rows(low, change, MIN(count, 32), inputs), nonzero_rows(high, change + 32, count - 32, inputs);
-    EACH(c, inputs)
-        ADD_ROWS(sums + c * outputs, outputs / LANES, low[c] | (uint64_t)high[c] << 32, n, change[n][c], dz[n]);
+    uint64_t changed[MOST_CHANNELS];
+    if (count % 2) change[count] = dz[count] = ZEROS; /* see `paired` */
+    nonzero_rows(changed, change, count, inputs);
+    EACH_TILE(tile, l) EACH(c, inputs)
+        ADD_ROWS(sums + c * outputs + tile, TILE(l) / LANES, changed[c], n, change[n][c], dz[n] + tile);
 }
 
 INLINE void level_tap_gradient(float *sums, const Group *groups, int group_count, int l, int tap) {
-    const int size = LEVELS[l - 1].channels * LEVELS[l].channels;
     const float *change[64], *dz[64];
     int count = 0;
-    sums += LEVELS[l].weight + tap * size;
-    memset(sums, 0, size * sizeof(float));
+    sums = TAP(sums, l, tap);
+    memset(sums, 0, LEVELS[l - 1].channels * LEVELS[l].channels * sizeof(float));
     for (const Group *g = groups; g < groups + group_count; g++)
         EACH(n, g->links[LEVELS[l].tap + tap]) {
             change[count] = ROW(g->change, l - 1, LINKS(g, l, tap)[n].from);
@@ -375,16 +375,7 @@ INLINE void level_tap_gradient(float *sums, const Group *groups, int group_count
 
 /* Here taps are numbered through all levels. */
 static void tap_gradient(float *sums, const Group *groups, int group_count, int tap) {
-    if (tap < LEVELS[2].tap) level_tap_gradient(sums, groups, group_count, 1, tap);
-    else if (tap < LEVELS[3].tap) level_tap_gradient(sums, groups, group_count, 2, tap - LEVELS[2].tap);
-    else if (C3) level_tap_gradient(sums, groups, group_count, 3, tap - LEVELS[3].tap);
-}
-
-INLINE void transpose(const Job *job, int l) {
-    const int inputs = LEVELS[l - 1].channels, outputs = LEVELS[l].channels;
-    float *restrict into = job->work->transposed + LEVELS[l].weight;
-    EACH_TAP(tap, l) EACH(o, outputs) EACH(c, inputs)
-        *into++ = job->layers[l - 1].weight[(tap * inputs + c) * outputs + o];
+    DOWNWARDS(l, if (tap >= LEVELS[l].tap) return level_tap_gradient(sums, groups, group_count, l, tap - LEVELS[l].tap))
 }
 
 static void propagate_task(void *argument, int group) {
@@ -417,10 +408,7 @@ static void reference_backward(const Job *job) {
         EACH(v, FEATURES / LANES) last[v] += WHERE(features[v] > 0, grad[v]);
     }
     for (int l = 1; l < DEPTH; l++) memset(ROW(work->through_samples, l, 0), 0, 4 * AREA(l) * LEVELS[l].channels);
-    EACH(group, PARTS(job->batch, GROUP)) {
-        add_to_reference(work, &work->groups[group], 1);
-        if (C3) add_to_reference(work, &work->groups[group], 2);
-    }
+    EACH(group, PARTS(job->batch, GROUP)) { UPWARDS(l, if (l < DEPTH) add_to_reference(work, &work->groups[group], l)) }
     propagate_all(&work->reference, work);
     EACH(tap, TAPS) tap_gradient(work->sums[1], &work->reference, 1, tap);
 }
@@ -431,24 +419,33 @@ static void weights_task(void *argument, int index) {
     else tap_gradient(job->work->sums[0], job->work->groups, PARTS(job->batch, GROUP), index - 1);
 }
 
-/* Spends the workspace of `forward`. `gradients` are laid out like `layers`. */
-void backward(Workspace *work, const Parameters *layers, float *features, const float *grad,
-              float *const gradients[][2], int batch, int threads) {
-    Job job = {work, {layers[0], layers[1], layers[2]}, .batch = batch, .features = features, .grad = grad};
-    transpose(&job, 2);
-    if (C3) transpose(&job, 3);
+INLINE void unpack_gradients(Workspace *work, int l, Parameters into) {
+    const int outputs = LEVELS[l].outputs, inputs = LEVELS[l].inputs, size = LEVELS[l].window * LEVELS[l].window;
+    _Alignas(64) float rows[MOST_WINDOW * MOST_WINDOW * MOST_CHANNELS];
+    for (float *sum = TAP(work->sums[0], l, 0); sum < TAP(work->sums[0], l, LEVELS[l].kernel * LEVELS[l].kernel); sum++)
+        *sum += work->sums[1][sum - work->sums[0]];
+    if (l == 1) sum_over_steps(work->sums[0], -1);
+    EACH(input, inputs) {
+        EACH(at, size) EACH(o, outputs) rows[at * outputs + o] = packed_row(work->sums[0], l, input, at)[o];
+        transpose(into.weight + input * size, inputs * size, rows, outputs, size, outputs);
+    }
+    memset(into.bias, 0, outputs * sizeof(float));
+    EACH(at, AREA(l)) EACH(o, outputs) into.bias[o] += ROW(work->reference.z, l, at)[o];
+}
+
+static void unpack_task(void *argument, int index) {
+    const Job *job = argument;
+    UPWARDS(l, if (l == index + 1) unpack_gradients(job->work, l, job->layers[l - 1]))
+}
+
+/* Spends the workspace of `forward`. */
+void backward(Workspace *work, const Parameters *gradients, float *features, int batch, int threads, const float *grad) {
+    Job job = {work, gradients, features, batch, .grad = grad};
+    UPWARDS(l, if (l > 1) EACH_TAP(tap, l) {
+        const int inputs = LEVELS[l - 1].channels, outputs = LEVELS[l].channels;
+        transpose(TAP(work->transposed, l, tap), inputs, TAP(work->weights, l, tap), outputs, inputs, outputs);
+    })
     run_tasks(propagate_task, &job, PARTS(batch, GROUP), threads);
     run_tasks(weights_task, &job, 1 + TAPS, threads);
-    float *sums = work->sums[0];
-    EACH(i, WEIGHTS) sums[i] += work->sums[1][i];
-    sum_over_steps(sums, -1);
-    EACH(row, 4 * C0) memcpy(gradients[0][0] + stored_row(row) * C1, sums + row * C1, C1 * sizeof(float));
-    memcpy(gradients[1][0], sums + W1, W2 * sizeof(float));
-    if (C3) memcpy(gradients[2][0], sums + W1 + W2, W3 * sizeof(float));
-    UNROLLED(layer, DEPTH) {
-        const int l = layer + 1;
-        vec bias[64 / LANES] = {0};
-        EACH(at, AREA(l)) EACH_VECTOR(v, l) bias[v] += VECTORS(work->reference.z, l, at)[v];
-        memcpy(gradients[layer][1], bias, LEVELS[l].channels * sizeof(float));
-    }
+    run_tasks(unpack_task, &job, DEPTH, threads);
 }

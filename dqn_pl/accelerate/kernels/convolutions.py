@@ -1,8 +1,9 @@
-"""The papers' convolutions, computed only where screens differ (see convolutions.c)."""
+"""A stack of convolutions, computed only where screens differ (see convolutions.c)."""
 
 import ctypes
 import functools
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,113 +11,95 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dqn_pl.accelerate.kernels import compiler, deferred
+from dqn_pl.accelerate.kernels import compiler, geometry
 from dqn_pl.accelerate.kernels.compiler import address, addresses
-from dqn_pl.accelerate.kernels.layout import packed
+from dqn_pl.accelerate.kernels.geometry import Convolution
 from dqn_pl.accelerate.kernels.second_order import differentiable_gradients
 
-_SIZES, _STRIDES, _PADDINGS = (8, 4, 3), (4, 2, 1), ((2, 2), (1, 2), (1, 1))
-_LARGEST_PASS = 128  # samples without a gradient; each takes up to 400 kB of workspace
-_MOST_PIXEL_BYTES = 128  # over all channels, if padded: those copies go on a thread's stack
+_LARGEST_PASS = 128  # samples without a gradient; on Atari each takes 400 kB of workspace
 _SPARE_SIZES = 3  # an update's and the actor's, and one more
 # By size, the workspaces that were used last. Their pages are mapped and cached.
 _spare_workspaces: defaultdict[int, deque[Tensor]] = defaultdict(lambda: deque(maxlen=2))
 
 
-class _Input(NamedTuple):
+class _Call(NamedTuple):
+    kernel: ctypes.CDLL
+    layers: tuple[Convolution, ...]
+    last: geometry.Level
     frames: Tensor
     background: Tensor | None
     scale: float
-    padded: bool
-
-
-class _Pass(NamedTuple):
-    features: Tensor
-    workspace: Tensor  # which the backward pass needs
-    tasks: int
 
 
 def sparse_convolutions(
-    frames: Tensor, background: Tensor | None, scale: float, parameters: list[Tensor], padded: bool
+    frames: Tensor,
+    background: Tensor | None,
+    scale: float,
+    layers: tuple[Convolution, ...],
+    parameters: Sequence[Tensor],
 ) -> Tensor | None:
-    """Features [B, H * W * C] from [weight, bias, ...]; None leaves it for torch to do."""
-    kernel = _kernel_for(frames, background, parameters, padded)
-    if kernel is None:
-        return None
-    parameters = [packed(parameter) for parameter in parameters]
-    given = _readable(frames, background, scale, padded)
-    if torch.is_grad_enabled():
-        features: Tensor = _Convolutions.apply(kernel, given, *parameters)  # type: ignore[no-untyped-call]
-    elif frames.shape[0] > _LARGEST_PASS:
-        parts = [given._replace(frames=part) for part in given.frames.split(_LARGEST_PASS)]
-        features = torch.cat([_forward(kernel, part, parameters).features for part in parts])
-    else:
-        features, workspace, _ = _forward(kernel, given, parameters)
-        _give_back(workspace)
-    return features
+    """Maps [B, H, W, C] of `(frames - background) * scale`, from [weight, bias, ...].
 
-
-def begin_convolutions(
-    frames: Tensor, background: Tensor | None, scale: float, parameters: list[Tensor], padded: bool
-) -> None:
-    """Sets idle threads to work on a `sparse_convolutions` that is likely to be asked for.
-
-    They read `frames` itself, so nothing may change it, and copies of the rest.
+    None leaves it for torch to do.
     """
-    kernel = _kernel_for(frames, background, parameters, padded)
-    if kernel is None or frames.shape[0] > _LARGEST_PASS:
-        return
-    parameters = [deferred.snapshot(packed(parameter)) for parameter in parameters]
-    given = _readable(frames, background, scale, padded)
-    if given.background is not None:
-        given = given._replace(background=deferred.snapshot(given.background))
-    planned = _plan(kernel, given, parameters)
-    inputs = kernel, *given, *parameters
-    deferred.start(kernel.deferred_forward, planned.workspace, planned.tasks, inputs, planned)
-
-
-def _readable(frames: Tensor, background: Tensor | None, scale: float, padded: bool) -> _Input:
-    """The kernel reads dense pixels, all of one type."""
-    background = None if background is None else background.to(frames.dtype).contiguous()
-    return _Input(frames.contiguous(), background, scale, padded)
-
-
-def _are_pixels(tensor: Tensor, shape: tuple[int, ...], *dtypes: torch.dtype) -> bool:
-    fits = tensor.shape == shape and tensor.is_cpu and tensor.dtype in dtypes
-    return fits and not tensor.requires_grad  # the kernel gives pixels no gradient
-
-
-def _kernel_for(
-    frames: Tensor, background: Tensor | None, parameters: list[Tensor], padded: bool
-) -> ctypes.CDLL | None:
-    shapes = [parameter.shape for parameter in parameters]
-    stack, channels = shapes[0][1], [shape[0] for shape in shapes[::2]]
-    expected: list[tuple[int, ...]] = []
-    for outputs, inputs, size in zip(channels, (stack, *channels), _SIZES, strict=False):
-        expected += (outputs, inputs, size, size), (outputs,)
+    shape = tuple(frames.shape[1:])
     fits = (
-        shapes == expected
-        and _are_pixels(frames, (*frames.shape[:1], stack, 84, 84), torch.uint8, torch.float32)
-        and frames.shape[0] > 0
-        and (not padded or stack * frames.element_size() <= _MOST_PIXEL_BYTES)
-        and (background is None or _are_pixels(background, (stack, 84, 84), torch.uint8))
+        _are_pixels(frames)
+        and len(shape) == 3
+        and (background is None or (_are_pixels(background) and background.shape == shape))
         and compiler.can_read(*parameters)
+        and (pool := compiler.load("pool"))
+        and (plan := _plan(shape, layers, pool))
+        and [parameter.shape for parameter in parameters] == plan[2]
     )
     if not fits:
         return None
-    first, second, third = (*channels, 0)[:3]
-    variant = {"PADDED": int(padded), "FLOATS": int(frames.is_floating_point())}
-    return compiler.load("convolutions", STACK=stack, C1=first, C2=second, C3=third, **variant)
+    if background is not None and background.dtype != frames.dtype:
+        frames, background = frames.float(), background.float()
+    constants, last, _ = plan  # type: ignore[misc]
+    kernel = compiler.load("convolutions", *constants, f"FLOATS={int(frames.is_floating_point())}")
+    if kernel is None:
+        return None
+    background = background if background is None else background.contiguous()
+    call = _Call(kernel, layers, last, frames.contiguous(), background, scale)
+    dense = [parameter.contiguous() for parameter in parameters]
+    if torch.is_grad_enabled():
+        maps: Tensor = _Convolutions.apply(call, *dense)  # type: ignore[no-untyped-call]
+    elif frames.shape[0] > _LARGEST_PASS:
+        parts = call.frames.split(_LARGEST_PASS)
+        maps = torch.cat([_infer(call._replace(frames=part), dense) for part in parts])
+    else:
+        maps = _infer(call, dense)
+    return maps if last.channels == last.outputs else maps[..., : last.outputs]
 
 
-def _plain(given: _Input, *parameters: Tensor) -> Tensor:
-    background = 0 if given.background is None else given.background.float()
-    maps = (given.frames.float() - background) * given.scale
-    layers = zip(parameters[::2], parameters[1::2], _STRIDES, _PADDINGS, strict=False)
-    for weight, bias, stride, padding in layers:
-        maps = functional.pad(maps, padding * 2) if given.padded else maps
-        maps = functional.conv2d(maps, weight, bias, stride).relu()
-    return maps.permute(0, 2, 3, 1).flatten(1)
+def _are_pixels(tensor: Tensor) -> bool:
+    readable = tensor.is_cpu and tensor.dtype in (torch.uint8, torch.float32) and tensor.numel() > 0
+    return readable and not tensor.requires_grad  # the kernel gives pixels no gradient
+
+
+@functools.cache
+def _plan(
+    shape: tuple[int, ...], layers: tuple[Convolution, ...], pool: ctypes.CDLL
+) -> tuple[list[str], geometry.Level, list[tuple[int, ...]]] | None:
+    """The kernel's macros, its last level, and the shapes that its parameters must have."""
+    levels = geometry.levels_of(shape, layers, ctypes.c_int.in_dll(pool, "lanes").value)
+    constants, shapes, inputs = geometry.constants(shape, layers[0], levels), [], shape[0]
+    for outputs, _, window, *_ in layers:
+        shapes += [(outputs, inputs, window, window), (outputs,)]
+        inputs = outputs
+    if constants is None or [layer.inputs for layer in layers] != [s[1] for s in shapes[::2]]:
+        return None
+    return [f"{name}={value}" for name, value in constants.items()], levels[-1], shapes
+
+
+def _plain(call: _Call, *parameters: Tensor) -> Tensor:
+    background = 0 if call.background is None else call.background.float()
+    maps = (call.frames.float() - background) * call.scale
+    for layer, weight, bias in zip(call.layers, parameters[::2], parameters[1::2], strict=True):
+        maps = functional.conv2d(functional.pad(maps, layer.padding), weight, bias, layer.stride)
+        maps = maps.relu()
+    return functional.pad(maps.permute(0, 2, 3, 1), (0, call.last.channels - call.last.outputs))
 
 
 def _take_workspace(size: int) -> Tensor:
@@ -131,56 +114,51 @@ def _give_back(workspace: Tensor) -> None:
     _spare_workspaces[workspace.numel()].append(workspace)
 
 
-def _plan(kernel: ctypes.CDLL, given: _Input, parameters: list[Tensor]) -> _Pass:
-    batch = given.frames.shape[0]
-    workspace = _take_workspace(1024 * kernel.workspace_kilobytes(batch))
-    features = parameters[0].new_empty(batch, kernel.features())
-    tasks = kernel.plan_forward(
+def _forward(call: _Call, parameters: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The maps, and the workspace that the backward pass needs."""
+    batch = call.frames.shape[0]
+    workspace = _take_workspace(1024 * call.kernel.workspace_kilobytes(batch))
+    maps = parameters[0].new_empty(batch, *call.last[:3])
+    call.kernel.forward(
         address(workspace),
         addresses(*parameters),
-        address(given.frames),
-        None if given.background is None else address(given.background),
-        address(features),
+        address(maps),
         batch,
-        ctypes.c_float(given.scale),
+        torch.get_num_threads(),
+        address(call.frames),
+        None if call.background is None else address(call.background),
+        ctypes.c_float(call.scale),
     )
-    return _Pass(features, workspace, tasks)
+    return maps, workspace
 
 
-def _forward(kernel: ctypes.CDLL, given: _Input, parameters: list[Tensor]) -> _Pass:
-    planned: _Pass | None = deferred.claim((kernel, *given, *parameters))
-    if planned is None:
-        planned = _plan(kernel, given, parameters)
-        kernel.forward(address(planned.workspace), torch.get_num_threads())
-    return planned
+def _infer(call: _Call, parameters: Sequence[Tensor]) -> Tensor:
+    maps, workspace = _forward(call, parameters)
+    _give_back(workspace)
+    return maps
 
 
 class _Convolutions(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernel: ctypes.CDLL, given: _Input, *parameters: Tensor) -> Tensor:
-        ctx.kernel, ctx.given = kernel, given
-        features, ctx.workspace, _ = _forward(kernel, given, list(parameters))
-        ctx.save_for_backward(features, *parameters)
-        return features
+    def forward(ctx: Any, call: _Call, *parameters: Tensor) -> Tensor:
+        ctx.call = call
+        maps, ctx.workspace = _forward(call, parameters)
+        ctx.save_for_backward(maps, *parameters)
+        return maps
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        (features, *parameters), grad = ctx.saved_tensors, grads[0].contiguous()
+        (maps, *parameters), grad = ctx.saved_tensors, grads[0].contiguous()
         if torch.is_grad_enabled():
-            plain = functools.partial(_plain, ctx.given)
-            return (None, None, *differentiable_gradients(plain, parameters, grad))
+            plain = functools.partial(_plain, ctx.call)
+            return (None, *differentiable_gradients(plain, parameters, grad))
         workspace, ctx.workspace = ctx.workspace, None
         if workspace is None:  # a second backward pass, with retain_graph
-            workspace = _forward(ctx.kernel, ctx.given, parameters).workspace
+            _, workspace = _forward(ctx.call, parameters)
         results = [torch.empty_like(parameter) for parameter in parameters]
-        ctx.kernel.backward(
-            address(workspace),
-            addresses(*parameters),
-            address(features),
-            address(grad),
-            addresses(*results),
-            features.shape[0],
-            torch.get_num_threads(),
+        sizes = maps.shape[0], torch.get_num_threads()
+        ctx.call.kernel.backward(
+            address(workspace), addresses(*results), address(maps), *sizes, address(grad)
         )
         _give_back(workspace)
-        return (None, None, *results)
+        return (None, *results)

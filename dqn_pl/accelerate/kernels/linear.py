@@ -9,21 +9,13 @@ from torch.nn import functional
 
 from dqn_pl.accelerate.kernels import compiler
 from dqn_pl.accelerate.kernels.compiler import address, addresses
-from dqn_pl.accelerate.kernels.layout import packed
 from dqn_pl.accelerate.kernels.second_order import differentiable_gradients
 
 
-def is_supported(inputs: int, outputs: int) -> bool:
-    return (
-        inputs % 32 == 0 and outputs % 128 == 0 and 0 < outputs <= 1024
-    )  # more would fill the stack
-
-
 def sparse_linear(features: Tensor, weight: Tensor, bias: Tensor, *noisy: Tensor) -> Tensor | None:
-    """`functional.linear` for features that come from a ReLU: a zero may get no gradient.
+    """As `functional.linear`. None leaves it for torch to do.
 
     `noisy` is nothing, or the weights' sigma and the noise of the inputs and outputs, end to end.
-    None leaves it for torch to do.
     """
     outputs, inputs = weight.shape
     shapes = [tensor.shape for tensor in (bias, *noisy)]
@@ -31,13 +23,11 @@ def sparse_linear(features: Tensor, weight: Tensor, bias: Tensor, *noisy: Tensor
         features.shape[1:] == (inputs,)
         and features.shape[0] > 0
         and shapes == [(outputs,), (outputs, inputs), (inputs + outputs,)][: len(shapes)]
-        and is_supported(inputs, outputs)
         and compiler.can_read(features, weight, bias, *noisy)
     )
-    kernel = compiler.load("linear", OUTPUTS=outputs, NOISY=len(noisy) // 2) if fits else None
-    if kernel is None:
+    if not fits or (kernel := compiler.load("linear")) is None:
         return None
-    arrays = [features.contiguous(), *map(packed, (weight, bias, *noisy))]
+    arrays = [array.contiguous() for array in (features, weight, bias, *noisy)]
     out: Tensor = (_Linear.apply if torch.is_grad_enabled() else _forward)(kernel, *arrays)
     return out
 
@@ -49,11 +39,14 @@ def _plain(features: Tensor, weight: Tensor, bias: Tensor, *noisy: Tensor) -> Te
     return functional.linear(features, weight, bias)
 
 
+def _sizes(features: Tensor, weight: Tensor) -> tuple[int, ...]:
+    return *features.shape, weight.shape[0], torch.get_num_threads()
+
+
 def _forward(kernel: ctypes.CDLL, *arrays: Tensor) -> Tensor:
     features, weight = arrays[:2]
-    batch, inputs = features.shape
-    out = features.new_empty(batch, weight.shape[0])
-    if not kernel.forward(addresses(*arrays), address(out), batch, inputs, torch.get_num_threads()):
+    out = features.new_empty(features.shape[0], weight.shape[0])
+    if not kernel.forward(addresses(*arrays), *_sizes(features, weight), address(out)):
         raise MemoryError
     return out
 
@@ -71,6 +64,7 @@ class _Linear(torch.autograd.Function):
         if torch.is_grad_enabled():
             return (None, *differentiable_gradients(_plain, arrays, grad))
         results = [torch.empty_like(array) for array in arrays[:4]]  # the noise has none
-        sizes = *arrays[0].shape, torch.get_num_threads()
-        ctx.kernel.backward(addresses(*arrays), address(grad), addresses(*results), *sizes)
+        given = addresses(*arrays), *_sizes(*arrays[:2]), address(grad)
+        if not ctx.kernel.backward(*given, addresses(*results)):
+            raise MemoryError
         return (None, *results, None)

@@ -2,7 +2,6 @@
  *
  * The caller works too, and each thread claims the next free task, so nobody waits for a thread
  * that has not been given a core. An idle thread soon sleeps, which leaves its core to other runs.
- * A job can also be deferred: the caller goes on, and threads work on it when they have no other.
  */
 #include <fenv.h>
 #include <pthread.h>
@@ -10,12 +9,10 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "common.h"
+
 #define SPIN_NANOSECONDS 50000 /* about what it takes to wake a thread */
 #define STACK_BYTES (4 << 20)
-#define MOST_DEFERRED 2
-
-typedef void Task(void *job, int index);
-typedef struct { Task *task; void *job; int count, helpers, claimed, begun; fenv_t rounding; } Deferred;
 
 typedef struct {
     pthread_mutex_t in_use, sleeping;
@@ -25,8 +22,6 @@ typedef struct {
     void *job;
     fenv_t rounding; /* the caller's, which may flush denormals */
     atomic_int unclaimed, unfinished;
-    Deferred deferred[MOST_DEFERRED]; /* guarded by `sleeping`, as are changes to the rest */
-    atomic_int deferred_jobs, deferred_ready, deferred_unfinished; /* the last two count tasks */
 } Pool;
 #define EMPTY_POOL \
     {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER}
@@ -38,9 +33,8 @@ static long long nanoseconds(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-static int has_tasks(void) { return pool.unclaimed > 0 || pool.deferred_ready > 0; }
+static int has_tasks(void) { return pool.unclaimed > 0; }
 static int is_done(void) { return pool.unfinished == 0; }
-static int deferred_moved_on(void) { return pool.deferred_ready > 0 || pool.deferred_unfinished == 0; }
 
 static void wait_until(int ready(void), pthread_cond_t *change) {
     for (const long long began = nanoseconds(); nanoseconds() - began < SPIN_NANOSECONDS;)
@@ -62,30 +56,12 @@ static void take_tasks(int is_worker) {
         if (!atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) continue;
         if (is_worker) fesetenv(&pool.rounding);
         pool.task(pool.job, pool.count - left);
-        if (--pool.unfinished == 0) wake(&pool.finished, 2); /* the caller, and one in finish_deferred */
+        if (--pool.unfinished == 0) wake(&pool.finished, 1);
     }
 }
 
-static void take_deferred_task(int is_worker) {
-    pthread_mutex_lock(&pool.sleeping);
-    Deferred *d = pool.deferred_ready ? pool.deferred : 0;
-    while (d && d->claimed == (d->begun ? d->count : 1)) d++;
-    const int index = d ? (pool.deferred_ready--, d->claimed++) : 0;
-    pthread_mutex_unlock(&pool.sleeping);
-    if (!d) return;
-    if (is_worker) fesetenv(&d->rounding);
-    d->task(d->job, index);
-    pthread_mutex_lock(&pool.sleeping);
-    const int sleepers = index == 0 ? d->helpers : 0;
-    if (index == 0) d->begun = 1, pool.deferred_ready += d->count - 1;
-    if (--pool.deferred_unfinished == 0) pool.deferred_jobs = 0;
-    pthread_mutex_unlock(&pool.sleeping);
-    wake(&pool.started, sleepers);
-    pthread_cond_broadcast(&pool.finished);
-}
-
 static void *work(void *unused) {
-    for (;;) wait_until(has_tasks, &pool.started), take_tasks(1), take_deferred_task(1);
+    for (;;) wait_until(has_tasks, &pool.started), take_tasks(1);
     return unused;
 }
 
@@ -103,7 +79,9 @@ static void start_workers(int count) {
     pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
-void run_tasks(Task *task, void *job, int count, int threads) {
+const int lanes = LANES; /* for Python, which lays out the convolutions */
+
+void share_tasks(Task *task, void *job, int count, int threads) {
     const int helpers = (threads < count ? threads : count) - 1;
     if (helpers < 1 || pthread_mutex_trylock(&pool.in_use)) {
         for (int index = 0; index < count; index++) task(job, index);
@@ -119,26 +97,6 @@ void run_tasks(Task *task, void *job, int count, int threads) {
     pthread_mutex_unlock(&pool.in_use);
 }
 
-/* Returns once every deferred task has ended, and helps with them until then. */
-void finish_deferred(void) {
-    while (pool.deferred_unfinished) take_deferred_task(0), wait_until(deferred_moved_on, &pool.finished);
-}
-
-/* As run_tasks, but it returns at once, and task 0 ends before the others begin. */
-void defer(Task *task, void *job, int count, int threads) {
-    pthread_mutex_lock(&pool.in_use);
-    if (pool.workers < threads - 1) start_workers(threads - 1);
-    if (pool.deferred_jobs == MOST_DEFERRED) finish_deferred();
-    pthread_mutex_lock(&pool.sleeping);
-    Deferred *d = &pool.deferred[pool.deferred_jobs++];
-    *d = (Deferred){task, job, count, threads - 1};
-    fegetenv(&d->rounding);
-    pool.deferred_ready++, pool.deferred_unfinished += count;
-    pthread_mutex_unlock(&pool.sleeping);
-    pthread_mutex_unlock(&pool.in_use);
-    wake(&pool.started, threads > 1);
-}
-
 /* A forked child has none of its parent's threads, and starts its own. */
 static void forget_workers(void) { pool = (Pool)EMPTY_POOL; }
-__attribute__((constructor)) static void on_load(void) { pthread_atfork(finish_deferred, 0, forget_workers); }
+__attribute__((constructor)) static void on_load(void) { pthread_atfork(0, 0, forget_workers); }

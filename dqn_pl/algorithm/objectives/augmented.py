@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from dqn_pl.algorithm.objectives.q_learning import Losses, Objective
 from dqn_pl.networks import QNetwork
-from dqn_pl.replay import Batch
+from dqn_pl.replay import Batch, Windows
 
 _MAX_SHIFT = 4  # pixels
 _INTENSITY_SCALE = 0.05
@@ -30,11 +30,18 @@ def augment(screens: Tensor, generator: torch.Generator) -> Tensor:
 
 
 class Augmented:
+    capturable = False  # it draws its shifts on the host
+
     def __init__(self, objective: Objective, generator: torch.Generator) -> None:
         self.objective, self.generator = objective, generator
 
-    def __call__(self, online: QNetwork, target: QNetwork, batch: Batch) -> Losses:
+    def __call__(self, online: QNetwork, target: QNetwork, batch: Batch | Windows) -> Losses:
         background = online.scaling.background
+        if isinstance(batch, Windows):  # each is altered as a whole, as one deep stack
+            screens, length = batch.observations, batch.observations.shape[1]
+            background = None if background is None else background.repeat(length, 1, 1)
+            screens = self._augment(screens.flatten(1, 2), background).view(screens.shape)
+            return self.objective(online, target, batch._replace(observations=screens))
         augmented = batch._replace(
             observations=self._augment(batch.observations, background),
             next_observations=self._augment(batch.next_observations, background),

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from dqn_pl.networks import QNetwork
-from dqn_pl.networks.losses import select, td_errors
 from dqn_pl.replay import Batch
 
 
@@ -16,8 +15,6 @@ class Losses(NamedTuple):
 
     losses: Tensor
     errors: Tensor  # prioritised replay goes by their size
-    q_taken: Tensor | None = None  # for the log
-    td_errors: Tensor | None = None  # for the log
 
 
 class Bootstrap(NamedTuple):
@@ -28,7 +25,7 @@ class Bootstrap(NamedTuple):
     next_actions: Tensor
 
 
-Objective = Callable[[QNetwork, QNetwork, Batch], Losses]
+Objective = Callable[[QNetwork, QNetwork, Any], Losses]  # from a Batch, or from Windows
 # As `Head.loss`: (outputs, next outputs, next actions, batch) -> (losses, errors)
 Loss = Callable[[Any, Any, Tensor, Batch], tuple[Tensor, Tensor]]
 
@@ -39,20 +36,19 @@ def legal(q: Tensor, masks: Tensor | None) -> Tensor:
 
 
 class QLearning:
+    capturable = True  # as a CUDA graph: it draws nothing on the host, and reads no values
+
     def __init__(self, loss: Loss | None = None) -> None:
         self.loss = loss  # in place of the head's own
 
-    def __call__(self, online: QNetwork, target: QNetwork, batch: Batch) -> Losses:
+    def __call__(
+        self, online: QNetwork, target: QNetwork, batch: Batch, loss: Loss | None = None
+    ) -> Losses:
         with torch.no_grad():
             rewards, next_outputs, next_actions = self.bootstrap(online, target, batch)
         outputs = online.outputs(batch.observations)
-        loss = online.head.loss if self.loss is None else self.loss
-        losses, errors = loss(outputs, next_outputs, next_actions, batch._replace(rewards=rewards))
-
-        with torch.no_grad():  # for the log
-            q = select(online.head.q_values(outputs), batch.actions)
-            next_q = select(target.head.q_values(next_outputs), next_actions)
-        return Losses(losses, errors, q, td_errors(q, rewards, batch.discounts, next_q))
+        loss = loss or self.loss or online.head.loss
+        return Losses(*loss(outputs, next_outputs, next_actions, batch._replace(rewards=rewards)))
 
     def bootstrap(self, online: QNetwork, target: QNetwork, batch: Batch) -> Bootstrap:
         next_outputs = target.outputs(batch.next_observations)

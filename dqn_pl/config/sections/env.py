@@ -40,7 +40,7 @@ class EnvConfig(Section):
     kwargs: Arguments = {}
     """Arguments for gymnasium.make. Not for Atari."""
     wrappers: list[ClassSpec] = Field(default=[], max_length=100)
-    """Class paths, or {class_path: ..., init_args: ...}, innermost first. Not for Atari."""
+    """Class paths, or {class_path: ..., init_args: ...}, innermost first."""
     action_mask: bool = True
     """Take only the actions that the environment's action_mask allows, if it gives one."""
     num_envs: PositiveCount = Field(default=1, le=4096)

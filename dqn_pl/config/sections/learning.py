@@ -83,6 +83,10 @@ class ReplayConfig(Section):
     """Steps over which beta rises to 1. null: it stays."""
     augment: bool = False
     """Shift each sampled screen by up to 4 pixels and vary its intensity, as DrQ does."""
+    sequence_steps: PositiveCount | None = Field(default=None, le=10_000)
+    """Learn from windows of this many steps. batch_size then counts windows."""
+    burn_in_steps: Steps = Field(default=0, le=10_000)
+    """Steps before those, which only warm the memory up (Kapturowski et al. 2019)."""
     rollout_steps: PositiveCount | None = Field(default=None, le=100_000)
     """Learn as PQN does, from rollouts of this many steps in each environment, not from replay."""
     trace_decay: Probability = 0.65
@@ -106,6 +110,14 @@ class ReplayConfig(Section):
     @property
     def slots(self) -> int:
         return self.capacity if self.enabled else self.batch_size
+
+    @property
+    def window_length(self) -> int:
+        return self.burn_in_steps + (self.sequence_steps or 0) + self.n_step
+
+    def steps_held_back(self, num_envs: int) -> int:
+        """The newest transitions, at which no whole window starts yet."""
+        return num_envs * (self.window_length + 2 * self.n_step) if self.sequence_steps else 0
 
     def transitions_held(self, num_envs: int) -> int:
         """A whole rollout, or else a full replay."""

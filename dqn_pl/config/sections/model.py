@@ -33,6 +33,10 @@ class ModelConfig(Section):
         default=[256, 256], min_length=1, max_length=100
     )
     """Widths of the mlp's hidden layers."""
+    memory: Literal["lstm", "gru"] | None = None
+    """lstm or gru: a recurrent layer between the torso and the head. It needs sequence_steps."""
+    memory_width: PositiveCount = Field(default=256, le=65_536)
+    """Its units."""
     init: Literal["fan_in", "glorot"] = "fan_in"
     """First weights. fan_in: the papers', and torch's. glorot: TensorFlow's, with zero biases."""
     center_input: bool = False
@@ -61,6 +65,8 @@ class ModelConfig(Section):
     """The weight α of the added term."""
     munchausen_floor: Real = Field(default=-1.0, le=0)
     """τ ln π is clipped here from below."""
+    cql_weight: Real = Field(default=0.0, ge=0)
+    """The weight of conservative Q-learning's penalty, for fixed data (Kumar et al. 2020)."""
     dueling: bool = False
     """Separate value and advantage streams (Wang et al. 2016)."""
     dueling_shares_hidden: bool = False

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from dqn_pl.config.values import (
+    Arguments,
     Count,
     Positive,
     PositiveCount,
@@ -10,6 +11,8 @@ from dqn_pl.config.values import (
     Probability,
     Section,
 )
+
+USUAL_CAP = 18_000  # frames: five minutes of Atari
 
 
 class EvalConfig(Section):
@@ -21,8 +24,10 @@ class EvalConfig(Section):
     """Epsilon in evaluation."""
     final_games: Count = Field(default=30, le=100_000)
     """Fresh games that score the last and the best agent; 0 for no final scores."""
-    max_game_frames: PositiveSteps = 18_000
-    """An evaluation game is cut off after this many frames."""
+    max_game_frames: PositiveSteps | None = None
+    """An episode is cut off here. null: at 18,000 frames, or at its own time limit if later."""
+    env: Arguments = {}
+    """For evaluation alone: another id, kwargs, wrappers, mode or difficulty."""
     held_out_states: PositiveCount = Field(default=500, le=100_000)
     """Random-play states over which the mean of max Q is tracked."""
 

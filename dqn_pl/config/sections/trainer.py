@@ -53,7 +53,7 @@ class TrainerConfig(Section):
     __pydantic_extra__: dict[str, Plain] = Field(init=False)
 
     accelerator: Text = "auto"
-    """auto, cpu, cuda or mps."""
+    """auto (cuda if it works, or else cpu), cpu, cuda or mps."""
     devices: Literal[1] | list[Annotated[Count, Field(le=1024)]] = 1
     """1, or [INDEX] to pick a GPU."""
     precision: Literal["32-true", "bf16-mixed", "auto"] = "32-true"

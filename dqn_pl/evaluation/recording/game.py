@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 import lz4.frame
 import numpy as np
 
 from dqn_pl.config.games import is_atari
-from dqn_pl.envs import masks
 from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import choose_protocol, epsilon_greedy, evaluation_env
-from dqn_pl.support import seeds
+from dqn_pl.evaluation.rules import choose_protocol
+from dqn_pl.evaluation.turns import Turn, playing
 from dqn_pl.support.errors import InputError, StopRequestedError
 
 
@@ -22,6 +21,7 @@ class RecordedGame:
     steps_per_second: float
     screen_shape: tuple[int, ...]
     packed_screens: list[bytes]
+    turns: list[Turn]
     q_values: np.ndarray  # [T, A], on the screen shown at t; minus infinity if illegal
     actions: np.ndarray  # [T]
     rewards: np.ndarray  # [T], unclipped, for the action at t
@@ -47,32 +47,22 @@ def record_game(
     epsilon: float | None = None,
     interrupted: Callable[[], bool] = bool,
 ) -> RecordedGame:
-    agent.check_environment()
-    config, rng = agent.config, seeds.generator(seed, "exploration")
-    protocol = choose_protocol(config, None, 1, epsilon)
-    screens, q_values, rewards = [], [], []
-    with closing(evaluation_env(config, protocol, seed, render=True)) as env:
-        rate = max(1.0, env.frames_per_second / config.env.frame_skip)
-        env.reset()
-        for _ in range(math.ceil(seconds * rate)):
+    protocol = choose_protocol(agent.config, None, 1, epsilon)
+    screens, turns, scores = [], [], []
+    with playing(agent, protocol, seed, render=True) as (env, episode):
+        rate = max(1.0, env.frames_per_second / agent.config.env.frame_skip)
+        for turn in islice(episode(), math.ceil(seconds * rate)):
             if interrupted():
                 raise StopRequestedError
-            screen = env.render()
-            screens.append(lz4.frame.compress(screen.tobytes()))
-            (q,) = agent.policy(env.observation[None])
-            if not np.isfinite(q).all():
-                raise InputError("This agent's Q-values are not finite, so they cannot be drawn.")
-            q_values.append(masks.legal_only(q, env.action_mask))
-            step = env.step(epsilon_greedy(q, env.action_mask, protocol.epsilon, rng))
-            rewards.append(step.reward)
-            if step.ends_game:
-                break
+            screens.append(lz4.frame.compress((screen := env.render()).tobytes()))
+            turns.append(turn)
+            scores.append(env.score)
+        if len(env.actions) < len(turns):
+            env.step(turns[-1].action)
+        rewards = np.diff([*scores, env.score])
+    q_values = np.array([turn.values for turn in turns])
+    if np.isnan(q_values).any() or not np.isfinite(q_values.max(1)).all():
+        raise InputError("This agent's Q-values are not finite, so they cannot be drawn.")
     return RecordedGame(
-        agent,
-        rate,
-        screen.shape,
-        screens,
-        np.array(q_values),
-        np.array(env.actions),
-        np.array(rewards),
+        agent, rate, screen.shape, screens, turns, q_values, np.array(env.actions), rewards
     )

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
+from dqn_pl.networks.fully_connected import FullyConnected
 from dqn_pl.replay.batch import Batch
+from dqn_pl.support.errors import InputError
 
 
 class HeadLoss(NamedTuple):
@@ -16,6 +18,11 @@ class HeadLoss(NamedTuple):
 class Head(nn.Module, abc.ABC):
     """Turns features [B, F] into outputs, whose form only the head itself needs to know."""
 
+    def last_hidden(self, features: Tensor) -> Tensor:
+        """The last hidden layer of `self.layers`. A head without those has none but its input."""
+        layers = getattr(self, "layers", None)
+        return layers.last_hidden(features) if isinstance(layers, FullyConnected) else features
+
     @abc.abstractmethod
     def q_values(self, outputs: Any) -> Tensor:
         """The expected return of each action, [B, A]."""
@@ -24,6 +31,6 @@ class Head(nn.Module, abc.ABC):
     def loss(self, outputs: Any, next_outputs: Any, next_actions: Tensor, batch: Batch) -> HeadLoss:
         """How far the outputs for the actions taken are from their targets."""
 
-    @abc.abstractmethod
     def under_policy(self, outputs: Any, policy: Tensor) -> Any:
         """Outputs for a single action, which stands for drawing one from `policy`, [B, A]."""
+        raise InputError(f"model.munchausen needs {type(self).__name__} to have under_policy.")

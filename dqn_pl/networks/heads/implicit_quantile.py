@@ -10,6 +10,7 @@ from dqn_pl.networks.heads.quantile import QuantileHead, Quantiles
 class ImplicitQuantileHead(QuantileHead):
     """In training, each pass draws its own levels. A finished agent uses evenly spaced ones."""
 
+    capturable = False  # as a CUDA graph: it draws its levels on the host
     frequencies: Tensor
 
     def __init__(self, plan: LayerPlan, count: int, huber_threshold: float, cosines: int) -> None:
@@ -22,12 +23,21 @@ class ImplicitQuantileHead(QuantileHead):
     def resample_noise(self, generator: torch.Generator | None) -> None:
         self._generator = generator
 
+    def _at_levels(self, features: Tensor, levels: Tensor) -> Tensor:
+        """Eq. 4: [B N, F]."""
+        embedded: Tensor = self.embedding((levels.unsqueeze(2) * self.frequencies).cos())
+        return (features.unsqueeze(1) * embedded).flatten(0, 1)
+
+    def last_hidden(self, features: Tensor) -> Tensor:
+        """Its mean over the levels."""
+        hidden = super().last_hidden(self._at_levels(features, self.levels.unsqueeze(0)))
+        return hidden.view(len(features), len(self.levels), -1).mean(1)
+
     def forward(self, features: Tensor) -> Quantiles:
         levels = self.levels.unsqueeze(0)
         if self._generator is not None:
             shape = features.shape[0], len(self.levels)
             levels = torch.rand(shape, generator=self._generator).to(features.device)
-        embedded = self.embedding((levels.unsqueeze(2) * self.frequencies).cos())  # eq. 4
-        values = self.layers((features.unsqueeze(1) * embedded).flatten(0, 1))  # [B N, A, 1]
+        values = self.layers(self._at_levels(features, levels))  # [B N, A, 1]
         by_action = values.squeeze(2).unflatten(0, (-1, len(self.levels))).transpose(1, 2)
         return Quantiles(by_action, levels.expand(features.shape[0], -1))

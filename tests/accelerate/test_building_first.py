@@ -34,9 +34,9 @@ def as_a_new_process():
 @pytest.mark.parametrize(
     ("config", "names"),
     [
-        (atari(SHORT), "convolutions, linear, optimizers"),
-        (atari(SHORT, {"replay.augment": True}), "convolutions, linear, optimizers"),
-        (cartpole(SHORT), "optimizers"),
+        (atari(SHORT), "torso, head.layers.hidden.0, the optimiser"),
+        (atari(SHORT, {"replay.augment": True}), "torso, head.layers.hidden.0, the optimiser"),
+        (cartpole(SHORT), "the optimiser"),
     ],
 )
 def test_they_are_recorded_and_none_is_built_once_training_begins(monkeypatch, config, names):
@@ -49,13 +49,13 @@ def test_they_are_recorded_and_none_is_built_once_training_begins(monkeypatch, c
     assert built == [compiler._load.cache_info().misses]
 
 
-@pytest.mark.parametrize("name", ["linear", "optimizers"])
-def test_a_resume_that_cannot_have_the_same_ones_says_so(monkeypatch, caplog, name):
+@pytest.mark.parametrize(("name", "part"), [("linear", "head"), ("optimizers", "optimiser")])
+def test_a_resume_that_cannot_have_the_same_ones_says_so(monkeypatch, caplog, name, part):
     with pytest.raises(KeyboardInterrupt):
         fit(atari(SHORT), callback("SignalAt", step=50))
     assert not caplog.messages
     fail_to_build(monkeypatch, name)
-    assert name not in summary(fit(atari(SHORT)))["hardware"]["kernels"]
+    assert part not in summary(fit(atari(SHORT)))["hardware"]["kernels"]
     failure, resume = caplog.messages
     assert f"{name}.c" in failure and "No space left" in failure
     assert "no longer bit for bit" in resume and "kernels" in resume

@@ -1,0 +1,34 @@
+"""Descriptions of a network, to tell whether code has changed it."""
+
+from typing import Any
+
+from torch import nn
+
+
+def _class_name(layer: nn.Module) -> str:
+    """A fast twin counts as the class that it stands in for."""
+    return next(k.__name__ for k in type(layer).__mro__ if ".accelerate." not in k.__module__)
+
+
+def classes(network: nn.Module) -> dict[str, str]:
+    return {n: _class_name(layer) for n, layer in network.named_modules(remove_duplicate=False)}
+
+
+def structure(network: nn.Module) -> list[Any]:
+    return [classes(network), {name: w.shape for name, w in network.state_dict().items()}]
+
+
+def settings(network: nn.Module) -> list[Any]:
+    """The structure, and each layer's plain attributes, replaced methods and forward hooks."""
+    return structure(network) + [
+        (
+            {
+                name: callable(value) or value
+                for name, value in vars(layer).items()
+                if name != "training"
+                and (callable(value) or isinstance(value, int | float | str | tuple))
+            },
+            len(layer._forward_hooks) + len(layer._forward_pre_hooks),
+        )
+        for layer in network.modules()
+    ]
