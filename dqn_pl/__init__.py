@@ -1,9 +1,13 @@
 """DQN on Atari, true to the papers. These names are the whole public API; see docs/api.md."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
+__version__ = "3.0.0"
+
+TYPE_CHECKING = False  # not typing's: under `python -m`, the working folder could supply that module
 if TYPE_CHECKING:
+    from typing import Any
+
     from dqn_pl.algorithm.clock import Clock as Clock
     from dqn_pl.algorithm.module import DQNModule as DQNModule
     from dqn_pl.algorithm.objectives import Losses as Losses
@@ -51,7 +55,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'dqn_pl' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dqn_pl.{_HOMES[name]}"), name)

@@ -5,9 +5,9 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from typing import NoReturn
 
+from dqn_pl import __version__
 from dqn_pl.cli import evaluate, export, fit, play, report, runs, sweep, sync
 from dqn_pl.support.errors import InputError, exit_status
 
@@ -33,7 +33,7 @@ def _run(argv: Sequence[str] | None) -> None:
         prog="dqn-pl", description="DQN on Atari, true to the papers.", allow_abbrev=False
     )
     parser.add_argument(
-        "--version", action="version", version=f"%(prog)s {metadata.version('dqn-pl')}"
+        "--version", action="version", version=f"%(prog)s {__version__}"
     )
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
@@ -51,12 +51,14 @@ def _run(argv: Sequence[str] | None) -> None:
     if rest and "overrides" not in args:
         subparsers.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
     args.overrides = rest
+    # Only for code that the user has named or trusts: the working folder may be a stranger's.
+    trusted = getattr(args, "trust_code", False) or getattr(args, "random", None)
+    if (trusted or args.command in ("fit", "sweep")) and os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
     _COMMANDS[args.command].run(args)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a job's ASCII locale cannot print ε
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # `dqn-pl` finds a user's classes as `python -m dqn_pl` does
     return exit_status(lambda: _run(argv))

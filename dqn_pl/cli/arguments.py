@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from dqn_pl.config.files import parse_flag
+from dqn_pl.config.loading import Flag
 from dqn_pl.config.values import Count
 from dqn_pl.support.errors import InputError
 
@@ -28,7 +29,7 @@ def overrides(words: list[str]) -> list[dict[str, Any]]:
         if not equals and (text := next(remaining, "--")).startswith("--"):
             raise InputError(f"--{key} needs a value.")
         as_typed = key in _TEXT_KEYS and text not in ("null", "None")
-        sources.append({key: text if as_typed else parse_flag(text, f"--{key}")})
+        sources.append(Flag({key: text if as_typed else parse_flag(text, f"--{key}")}))
     return sources
 
 

@@ -119,4 +119,8 @@ def run(args: argparse.Namespace) -> None:
     )
     lone_sweep = len(args.folders) == 1 and StudyFolder(args.folders[0]).manifest.exists()
     out = args.out or (args.folders[0] if lone_sweep else Path("report"))
+    page = out / "report.html"
+    is_ours = page.is_file() and b'"generator" content="dqn_pl"' in page.read_bytes()
+    if not (args.out or lone_sweep or is_ours) and out.is_dir() and any(out.iterdir()):
+        raise InputError(f"{out} holds other things. Choose a folder with --out, or name that one.")
     write_report(args.folders, out, options)

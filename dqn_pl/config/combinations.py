@@ -22,6 +22,7 @@ def check_rollouts(replay: ReplayConfig, model: ModelConfig, num_envs: int) -> N
     refuse(
         size > 10**6, f"A rollout holds at most 1,000,000 steps over all environments, not {size:,}"
     )
+    refuse(size > replay.capacity, f"A rollout of {size:,} steps is more than replay.capacity")
     for key in "batch_size", "update_every_steps":
         refuse(
             size % getattr(replay, key),

@@ -9,17 +9,15 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dqn_pl.config.files import dump_yaml, read_yaml
-from dqn_pl.config.keys import flatten, validate
+from dqn_pl.config.files import dump_yaml
+from dqn_pl.config.keys import flatten
 from dqn_pl.config.redaction import is_unknown, redact
 from dqn_pl.config.schema import Config
 from dqn_pl.config.sections.monitoring import USUAL_CAP
 from dqn_pl.config.sections.trainer import CallbackSpec
-from dqn_pl.support.errors import InputError
 
 # Budget, evaluation, saving, logging and device keys may change while a run goes on.
 _DEFINING = {"seed", "init_from", "branch_from", "env", "model", "optimizer", "replay", "epsilon"}
@@ -112,23 +110,4 @@ def run_dir(config: Config) -> Path:
     if config.run_dir is not None:
         return Path(config.run_dir).expanduser()
     stem = f"{slug(config.recipe)}-{slug(config.env.id)}-seed{config.seed}"
-    path = Path("runs", f"{stem}-{fingerprint(_changed_keys(config))}")
-    older = Path("runs", f"{stem}-{_format_1_hash(config)}")
-    return older if not path.exists() and holds(older, config) else path
-
-
-def _format_1_hash(config: Config) -> str:
-    """Format 1 left callbacks and null arguments out of a folder's name, and secrets in."""
-    keys, defaults = (
-        flatten(each.model_dump(mode="json", include=_DEFINING - {"seed"}))
-        for each in (config, Config())
-    )
-    if config.env.atari_rules:  # which format 1 always meant, and so did not name
-        defaults |= {"env.atari_rules": True, "env.action_mask": False}
-    return fingerprint({key: value for key, value in keys.items() if value != defaults.get(key)})
-
-
-def holds(folder: Path, config: Config) -> bool:
-    with suppress(InputError):
-        return experiment(validate(Config, read_yaml(folder / "config.yaml"))) == experiment(config)
-    return False
+    return Path("runs", f"{stem}-{fingerprint(_changed_keys(config))}")

@@ -51,8 +51,7 @@ def read_layer(tree: Mapping[Any, Any]) -> list[Assignment]:
 
 
 def is_saved_whole(layer: list[Assignment]) -> bool:
-    """As by a run or --print_config. Recipes list many keys too, but never `compile`."""
-    return any(each.path == ("compile",) for each in layer)
+    return any(each.path == ("format_version",) for each in layer)
 
 
 def _assignments(tree: Mapping[Any, Any], outer: tuple[Any, ...]) -> Iterator[Assignment]:

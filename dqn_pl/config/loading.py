@@ -1,26 +1,27 @@
 """From recipes, files and overrides to one checked Config."""
 
-import logging
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from dqn_pl.config import environment, identity
+from dqn_pl.config import environment
 from dqn_pl.config.files import find, read_yaml, shipped
 from dqn_pl.config.games import Game, is_atari, resolve_game
 from dqn_pl.config.keys import as_tree, validate
 from dqn_pl.config.label import check_label
-from dqn_pl.config.layers import Assignment, apply, read_layer
-from dqn_pl.config.schema import Config
+from dqn_pl.config.layers import Assignment, apply, is_saved_whole, read_layer
+from dqn_pl.config.needs import check_needs
+from dqn_pl.config.schema import FORMAT_VERSION, Config
 from dqn_pl.support.errors import InputError
-
-log = logging.getLogger(__name__)
 
 RUN_MARKER = "run.json"
 Source = str | Path | Mapping[str, Any] | Config
 _SECTIONS = {name for name, field in Config.model_fields.items() if field.description is None}
+
+
+class Flag(dict[str, Any]):
+    """One key of a command line. Each lies on the one before, but they are checked together."""
 
 
 def load_config(*sources: Source) -> Config:
@@ -31,34 +32,38 @@ def load_config(*sources: Source) -> Config:
     """
     names: list[str] = []
     layers: list[list[Assignment]] = []
-    recipes: list[list[Assignment]] = []
+    own: list[list[Assignment]] = []  # those that are no shipped recipe
     stored_runs: list[Path] = []
-    for source in sources:
+    for previous, source in zip((None, *sources), sources, strict=False):
         if isinstance(source, Config):
-            layers.append(_layer(as_tree(source)))
+            layer = _layer(as_tree(source))
         elif isinstance(source, Mapping):
-            layers.append(_layer(source))
+            layer = _layer(source)
         else:
             path = find(source, "configs")
             names.append(path.stem)
-            layers.append(_layer(read_yaml(path)))
-            if path in shipped("configs").values():
-                recipes.append(layers[-1])
+            layer = _layer(read_yaml(path))
             if path.name == "config.yaml" and path.with_name(RUN_MARKER).exists():
-                layers.append(_layer({"run_dir": path.parent}))  # wherever it has been moved to
+                # Wherever it has been moved to, and from before a config gave its format.
+                layer += _layer({"run_dir": path.parent, "format_version": FORMAT_VERSION})
                 stored_runs.append(path.parent)
+            if path in shipped("configs").values():
+                layers.append(layer)
+                continue
+        layers.append(layer)
+        own.append(own.pop() + layer if isinstance(source, Flag) and isinstance(previous, Flag) else layer)
     if names:
         layers.insert(0, _layer({"recipe": "+".join(names)}))
 
     # First for any game, so that a mistyped key does not wait for the emulator to be imported.
     general = (each for each in chain(*layers) if each.path[0] != "per_game")
     spelling = validate(Config, apply([*_layer({"env.noop_max": 0}), *general])).env.id
-    game, given = resolve_game(spelling), environment.env_keys(*layers)
-    earlier = None if is_atari(game.id) or "atari_rules" in given else _as_begun(layers, game)
-    config = earlier or _merged(layers, game)
+    config = _merged(layers, game := resolve_game(spelling))
     environment.check_environment(config.env, spelling)
     environment.varied(config.env, config.eval.env)
-    check_label(config, names, own=[layer for layer in layers if layer not in recipes])
+    check_label(config, names, own)
+    written = [layer for layer in own if not is_saved_whole(layer)]
+    check_needs(config, [[*layer, *_for_game(layer, game.id)] for layer in written])
     if any(_starts_from(config, run) and config.run_dir == str(run) for run in stored_runs):
         return config.model_copy(update={"run_dir": None})  # a child of that run, not the run
     return config
@@ -67,19 +72,6 @@ def load_config(*sources: Source) -> Config:
 def _starts_from(config: Config, run: Path) -> bool:
     parents = filter(None, (config.init_from, config.branch_from))
     return any(Path(p).expanduser().resolve().is_relative_to(run.resolve()) for p in parents)
-
-
-def _as_begun(layers: list[list[Assignment]], game: Game) -> Config | None:
-    """The config under the defaults of release 1.0, if a run that it began with them is there."""
-    with suppress(InputError):
-        config = _merged([_layer({"env.atari_rules": True}), *layers], game)
-        if identity.holds(folder := identity.run_dir(config), config):
-            log.warning(
-                f"{folder} began with env.atari_rules true, and goes on so."
-                " Set it to false for a new run that leaves the environment unaltered."
-            )
-            return config
-    return None
 
 
 def _layer(tree: Mapping[str, Any]) -> list[Assignment]:
@@ -93,7 +85,8 @@ def _merged(layers: Iterable[list[Assignment]], game: Game) -> Config:
         ordered.append([each for each in layer if each.path[0] != "per_game"])
         # A file's exceptions lie directly on it, so that whatever comes later still wins.
         ordered.append(_for_game(layer, game.id))
-    return validate(Config, apply(chain(*environment.layers_for(game, ordered))))
+    tree = apply(chain(*environment.layers_for(game, ordered)))
+    return validate(Config, tree).model_copy(update={"format_version": FORMAT_VERSION})
 
 
 def _for_game(layer: list[Assignment], game: str) -> list[Assignment]:

@@ -104,12 +104,6 @@ class Section(BaseModel):
         refuse(too_long, f"should have at most {MAX_ITEMS} items")
         return value
 
-    def refuse_changed(self, section: str, needed: str, *keys: str) -> None:
-        """For keys that would do nothing, because what they need is off."""
-        for key in keys:
-            changed = getattr(self, key) != type(self).model_fields[key].default
-            refuse(changed, f"{section}.{key} needs {needed}")
-
 
 class ClassSpec(Section):
     class_path: Text

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from dqn_pl.support.signals import STOP_SIGNALS
 
 # Not multiprocessing's own processes, which would run a user's script again.
 _PROGRAM = "import sys; sys.path = sys.argv[2:]; from dqn_pl.envs.remote import serve; serve()"
+_ROOT = str(Path(__file__).parents[2])
 
 
 def _emulator_code() -> list[dict[str, Any]]:
@@ -48,7 +50,7 @@ def start_process(config: EnvConfig, seeds: Sequence[int], spec: Spec) -> list["
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, ",".join(map(str, descriptors)), *sys.path],
+            [sys.executable, "-c", _PROGRAM, ",".join(map(str, descriptors)), *sys.path, _ROOT],
             stdin=subprocess.DEVNULL,
             pass_fds=descriptors,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or an idle thread for each core

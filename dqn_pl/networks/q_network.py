@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dqn_pl.config.sections.model import ModelConfig
 from dqn_pl.config.values import ClassSpec
 from dqn_pl.envs.spec import Spec
-from dqn_pl.networks.fitting import built_in_torso
+from dqn_pl.networks.sizing import built_in_torso
 from dqn_pl.networks.fully_connected import LayerPlan
 from dqn_pl.networks.heads import HEADS, Head, ScalarHead
 from dqn_pl.networks.memory import Memory

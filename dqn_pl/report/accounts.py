@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dqn_pl.report.blocks import Table, Value
 from dqn_pl.report.collect import Entry, Study
 from dqn_pl.report.comparison import Comparison
+from dqn_pl.report.quantities import listed
 from dqn_pl.report.variants import differing_keys, grouped
 from dqn_pl.runs.study import show
 from dqn_pl.support import terminal
@@ -36,6 +37,9 @@ def overview(studies: list[Study]) -> Iterator[str]:
     entries = [entry for study in studies for entry in study.entries]
     states = ", ".join(f"{n} {state}" for state, n in Counter(e.state for e in entries).items())
     yield f"{terminal.plural(len(entries), 'run')}: {states}."
+    for (variant, game), seeds in grouped(entries, lambda e: (e.variant, e.game)).items():
+        if len(precisions := sorted({e.precision for e in seeds if e.precision})) > 1:
+            yield f"The seeds of “{variant}” on {game} differ in precision: {listed(precisions)}."
     noted = [e for e in entries if e.left_out or e.is_extended or e.state == "unreadable"]
     for entry in noted[:_RUNS_NAMED]:
         yield f"{entry.path}: {(remark(entry) or '').removesuffix('.')}."

@@ -96,6 +96,8 @@ def window_means(x: np.ndarray, y: np.ndarray, window: float, end: float) -> Cur
 
 def _smoothed(one: Trace, window: float) -> Curve:
     x, y = window_means(one.x, one.y, window, one.end)
+    if len(x) and one.end > x[-1]:  # its last episode was still going
+        x, y = np.append(x, one.end), np.append(y, y[-1])
     if one.final:
         kept = (x < one.final.steps[0]) | (x > one.final.steps[-1])  # an extension goes on past it
         x, y = np.append(x[kept], one.final.steps), np.append(y[kept], one.final.values)

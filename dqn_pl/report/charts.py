@@ -40,6 +40,8 @@ def chart(
         _draw(axes, panel, styles, options, unit, is_small=options.width / len(rows[0]) < 2.5)
         if one_metric or len({panel.game for panel in panels}) > 1:
             axes.set_title(game_title(panel.game))
+        if panel.note:
+            axes.set_title(", ".join(filter(None, [axes.get_title(), panel.note])))
         if not one_metric:
             axes.set_ylabel(textwrap.fill(metric_label(panel.metric), 24, max_lines=3), size=7)
     for axes in rows[-1]:
@@ -148,6 +150,8 @@ def _rescale(axes: Axes, metric: str, means: list[np.ndarray]) -> None:
         axes.yaxis.set_major_locator(locator)
         axes.autoscale(axis="y")
     axes.yaxis.set_major_formatter("{x:.5g}")
+    if axes.get_yscale() != "linear":
+        axes.text(0.98, 0.98, "log scale", transform=axes.transAxes, ha="right", va="top", size=6)
 
 
 def _numbers(panels: list[Panel], options: Options) -> Rows:

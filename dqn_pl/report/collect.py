@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from dqn_pl.config import Config, identity, redaction
+from dqn_pl.config.environment import varied
+from dqn_pl.config.keys import flatten
 from dqn_pl.evaluation.protocols import Protocol
 from dqn_pl.report.history import FINAL_SCORE, Curve, History, read_history
 from dqn_pl.runs.discovery import discover
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Manifest, StudyFolder, Trial, cell_label
 from dqn_pl.support.errors import InputError
 
@@ -34,6 +37,8 @@ class Entry:
     config: Config | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # what all seeds of a variant share
     protocol: Protocol | None = None  # without its number of episodes, so that it can be compared
+    made_from: dict[str, str] = field(default_factory=dict)  # the code, as far as it is recorded
+    precision: str | None = None
     agent_steps: int = 0
     budget: int = 0  # the steps that its scores stand for
     final_score: float | None = None
@@ -54,18 +59,30 @@ class Study:
     manifest: Manifest | None = None
 
 
-def _settings(run: RunFolder, config: Config, protocol: Protocol) -> dict[str, Any]:
-    """The experiment less its seed and game, the user's code, and the rules that set the scores."""
+def _settings(config: Config, protocol: Protocol) -> dict[str, Any]:
+    """The experiment less its seed and game, and the rules that set the scores."""
     keys = {k: v for k, v in identity.experiment(config).items() if k not in ("seed", "env.id")}
     keys |= {"eval.epsilon": protocol.epsilon, "eval.max_game_frames": protocol.max_game_frames}
-    return keys | ({"code": code} if (code := run.sources_fingerprint()) else {})
+    keys |= {"rewards": "after wrappers"} if protocol.own_rewards is False else {}
+    return keys | flatten(redaction.redact(config.eval.env), "eval.env.")
 
 
 def _protocol(config: Config, outcome: dict[str, Any] | None) -> Protocol:
-    """A score keeps the rules that it was taken under, even if the config has changed since."""
+    """The rules that a score was taken under, with all that sets its task apart from the game."""
     protocol, recorded = Protocol.of(config, games=0), (outcome or {}).get("protocol", {})
     rules = {rule: recorded[rule] for rule in ("epsilon", "max_game_frames") if rule in recorded}
-    return replace(protocol, **rules)
+    env = varied(config.env, recorded.get("env", {}) if outcome else config.eval.env)
+    # Before format 3, a score was the sum of the rewards that the wrappers gave.
+    shaped = bool(outcome and env.wrappers and not recorded.get("own_rewards"))
+    wrappers = [one.model_dump() for one in env.wrappers if shaped or "TimeLimit" in one.class_path]
+    task = {
+        "id": env.id if env.id != config.env.id else None,
+        **env.model_dump(include={"mode", "difficulty"}),
+        "kwargs": env.kwargs or None,
+        "wrappers": wrappers or None,
+    }
+    task = redaction.redact({key: value for key, value in task.items() if value is not None})
+    return replace(protocol, **rules, env=task, own_rewards=False if shaped else None)
 
 
 def _read_run(run: RunFolder, most_episodes: int, planned_steps: int = 0) -> Entry:
@@ -87,7 +104,8 @@ def _read_run(run: RunFolder, most_episodes: int, planned_steps: int = 0) -> Ent
         entry.is_extended = result is not None and entry.state != "finished"
         outcome = result or run.outcome()
         entry.protocol = _protocol(config, outcome)
-        entry.settings = _settings(run, config, entry.protocol)
+        entry.settings = _settings(config, entry.protocol)
+        entry.made_from = SourceRecord(run.path).made_from()
         if outcome:
             _take_scores(entry, config, outcome)
         entry.agent_steps = int(entry.history.agent_steps)
@@ -101,6 +119,7 @@ def _read_run(run: RunFolder, most_episodes: int, planned_steps: int = 0) -> Ent
 def _take_scores(entry: Entry, config: Config, outcome: dict[str, Any]) -> None:
     steps, history, num_envs = int(outcome["agent_steps"]), entry.history, config.env.num_envs
     entry.final_score, entry.best_score = outcome["final_score"], outcome["best_score"]
+    entry.precision = outcome.get("precision")
     entry.episodes = len(outcome.get("final_scores", ())) or config.eval.final_games
     history.agent_steps = max(history.agent_steps, steps)
     scored_at = [steps]

@@ -66,8 +66,7 @@ class Cell:
     @property
     def is_published_game(self) -> bool:
         """The papers' scores are for each game's default mode and difficulty."""
-        keys = "env.mode", "env.difficulty"
-        return all(entry.settings.get(key) is None for entry in self.entries for key in keys)
+        return not any(entry.protocol and entry.protocol.env for entry in self.entries)
 
     @property
     def is_candidate(self) -> bool:

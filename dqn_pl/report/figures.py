@@ -9,12 +9,14 @@ from dqn_pl.report.charts import chart
 from dqn_pl.report.comparison import Comparison
 from dqn_pl.report.history import EVALUATION_SCORE, TRAINING_SCORE
 from dqn_pl.report.options import Options
-from dqn_pl.report.panels import Panel, game_panels, headline_metric, panel
+from dqn_pl.report.panels import Panel, by_kind_of_loss, game_panels, headline_metric, panel
 from dqn_pl.report.quantities import BUILT_IN, game_title, listed
 from dqn_pl.report.style import line_styles
 
 GAMES_IN_DETAIL = 8
 _DIAGNOSTICS = (
+    "eval/success_rate",
+    "train/success",
     "eval/held_out_max_q",
     "eval/predicted_value",
     "eval/realized_return",
@@ -34,6 +36,7 @@ class Figures:
         self.panels = game_panels(comparison, self.metric, options)
 
     def _chart(self, name: str, caption: str, panels: list[Panel]) -> Chart:
+        panels = [part for one in panels for part in by_kind_of_loss(one)]
         return chart(name + self._suffix, caption, panels, self._styles, self._options)
 
     def _of_one_metric(self, name: str, panels: list[Panel]) -> Chart:

@@ -11,7 +11,7 @@ from pydantic_core import from_json  # twice as fast as json
 from dqn_pl.runs.metrics import read_metrics
 
 TRAINING_SCORE, EVALUATION_SCORE, FINAL_SCORE = "train/score", "eval/score_mean", "final_score"
-PER_EPISODE = TRAINING_SCORE, "train/game_steps"
+PER_EPISODE = TRAINING_SCORE, "train/game_steps", "train/success"
 _CLOCKS = "agent_steps", "frames", "updates", "wall_seconds"
 _CHUNK_BYTES = 2**18  # stays in the processor's cache
 _EPISODES_PER_LOSS_ROW = 8  # a row of loss is a mean already, so fewer are needed

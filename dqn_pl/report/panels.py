@@ -1,14 +1,16 @@
 """The numbers behind a figure: one metric on one game, for each variant."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from dqn_pl.config.values import ClassSpec
 from dqn_pl.report import bands
 from dqn_pl.report.bands import Band, Trace
 from dqn_pl.report.baselines import Baseline, dopamine
 from dqn_pl.report.comparison import Cell, Comparison, Series
 from dqn_pl.report.history import EVALUATION_SCORE, PER_EPISODE, TRAINING_SCORE
 from dqn_pl.report.options import Options
+from dqn_pl.report.variants import grouped
 
 _DOPAMINE_ITERATION = {
     "steps": dopamine.ITERATION_STEPS,
@@ -25,6 +27,7 @@ class Panel:
     window: float
     range: tuple[float, float]
     lacking: list[Series]  # those with nothing to draw
+    note: str = ""  # for its title
 
     @functools.cached_property
     def drawn(self) -> dict[Series, Band]:
@@ -35,6 +38,24 @@ class Panel:
     def cuts_our_runs(self) -> bool:
         ours = (one for one in self.bands if isinstance(one, Cell))
         return any(s not in self.drawn or self.drawn[s].x[-1] < self.bands[s].x[-1] for s in ours)
+
+
+def _kind_of_loss(one: Series) -> str:
+    if not isinstance(one, Cell) or not (config := next((e.config for e in one.entries if e.config), None)):
+        return one.label
+    model = config.model
+    usual = model.loss if model.head == "scalar" else model.head
+    name = model.loss.class_path if isinstance(model.loss, ClassSpec) else str(usual)
+    words = model.class_path, name, "CQL" * bool(model.cql_weight)
+    return " ".join(word.rpartition(".")[2] for word in words if word)
+
+
+def by_kind_of_loss(whole: Panel) -> list[Panel]:
+    """Different losses are in different units, so they do not share an axis."""
+    kinds = grouped(whole.bands, _kind_of_loss) if whole.metric == "train/loss" else {}
+    if len(kinds) < 2:
+        return [whole]
+    return [replace(whole, bands={s: whole.bands[s] for s in own}, note=kind) for kind, own in kinds.items()]
 
 
 def headline_metric(comparison: Comparison, options: Options) -> str:

@@ -10,6 +10,8 @@ BUILT_IN = {
     "eval/held_out_max_q": ("Held-out max Q", "reward"),
     "eval/predicted_value": ("Predicted value", "reward"),
     "eval/realized_return": ("Discounted return", "reward"),
+    "eval/success_rate": ("Evaluation successes", "share"),
+    "train/success": ("Training successes", "share"),
     "train/score": ("Training score", "points"),
     "train/game_steps": ("Episode length", "steps"),
     "train/loss": ("Loss", "per transition"),

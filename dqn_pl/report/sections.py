@@ -89,8 +89,9 @@ def _add_result(
 def _protocols(comparisons: list[Comparison]) -> Iterator[str]:
     if len(comparisons) > 1:
         rules = [dataclasses.asdict(comparison.protocol) for comparison in comparisons]
-        keys = [key for key in rules[0] if len({one[key] for one in rules}) > 1]
-        differing = ["the kind of environment" if key == "on_atari" else key for key in keys]
+        keys = [key for key in rules[0] if len({repr(one[key]) for one in rules}) > 1]
+        words = {"on_atari": "the kind of environment", "env": "the task", "own_rewards": "the rewards"}
+        differing = [words.get(key, key) for key in keys]
         yield (
             f"They were scored under {len(comparisons)} protocols, which differ in"
             f" {listed(differing)}. Such scores cannot be compared, so they are kept apart."

@@ -28,7 +28,7 @@ def differing_keys(entries: Iterable[Entry]) -> list[str]:
 def name_variants(study: Study) -> None:
     """Afterwards a variant on a game is one experiment, in which each seed counts once."""
     readable = [entry for entry in study.entries if entry.config]
-    _assume_the_same_code(readable)
+    _tell_code_apart(readable)
     if not study.manifest:
         _join_recipes([e for e in readable if e.config and not e.config.variant])
     by_name = grouped(readable, lambda entry: entry.variant)
@@ -43,12 +43,13 @@ def name_variants(study: Study) -> None:
         study.entries.sort(key=lambda entry: entry.variant not in by_name)
 
 
-def _assume_the_same_code(entries: list[Entry]) -> None:
-    """A run of format 1 has no fingerprint of its code. It joins others that share one."""
-    for alike in grouped(entries, lambda e: cell_key(e.settings | {"code": None})).values():
-        if len(codes := {e.settings["code"] for e in alike if "code" in e.settings}) == 1:
-            for entry in alike:
-                entry.settings["code"] = min(codes)
+def _tell_code_apart(entries: list[Entry]) -> None:
+    """Code counts where it is known to differ. A run that recorded less is not thereby another."""
+    for alike in grouped(entries, lambda e: (e.game, cell_key(e.settings))).values():
+        for key in {key for entry in alike for key in entry.made_from}:
+            if len({entry.made_from.get(key) for entry in alike} - {None}) > 1:
+                for entry in (entry for entry in alike if key in entry.made_from):
+                    entry.settings[key] = entry.made_from[key]
 
 
 def _join_recipes(entries: list[Entry]) -> None:
@@ -68,7 +69,7 @@ def _tell_apart(namesakes: list[Entry]) -> None:
     own = [{key: e.settings[key] for key in keys if key in e.settings} for e in namesakes]
     # A class's name says enough if all the runs that use it give it the same arguments.
     varied = {key for key in keys if len({repr(one[key]) for one in own if key in one}) > 1}
-    needless = {key for key in keys.keys() - varied if ".init_args" in key or key == "code"}
+    needless = {key for key in keys.keys() - varied if ".init_args" in key}
     short, full = [_briefly(one, needless) for one in own], [cell_label(one) for one in own]
     labels = short if len(set(short)) == len(set(full)) else full
     for entry, params, label in zip(namesakes, own, labels, strict=True):

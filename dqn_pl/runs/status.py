@@ -1,11 +1,12 @@
 """How far each run and sweep has got, from a glance at its folder."""
 
-import fcntl
 import statistics
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
@@ -45,13 +46,14 @@ class Status:
 
 
 def is_live(folder: Path) -> bool:
-    """Whether a process holds the folder's lock. Nothing is created or written."""
+    """Whether a process holds the folder's lock."""
+    if not (folder / storage.LOCK).exists():
+        return False
     try:
-        with (folder / storage.LOCK).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with FileLock(folder / storage.LOCK, timeout=0.05):  # another look may hold it for a moment
+            return False
     except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+        return isinstance(error, Timeout)
 
 
 def run_status(run: RunFolder, trial: Trial | None = None) -> Status:

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
+from dqn_pl.config.schema import FORMAT_VERSION as FORMAT_VERSION
 from dqn_pl.support.errors import InputError, RunError
 
-FORMAT_VERSION = 3
 PARTIAL = ".partial"
 LOCK = ".lock"
 
@@ -51,13 +51,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    with replacing(path) as partial, partial.open("wb") as file:
-        yield file
+def atomic_file(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    with replacing(path) as partial:
+        partial.unlink(missing_ok=True)  # a killed process's would keep its own mode
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    if path.is_dir() and os.name != "posix":  # Windows cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:
@@ -65,9 +69,7 @@ def _sync(path: Path) -> None:
 
 
 def write_text(path: Path, text: str, private: bool = False) -> None:
-    with atomic_file(path) as file:
-        if private:
-            os.fchmod(file.fileno(), 0o600)
+    with atomic_file(path, 0o600 if private else 0o666) as file:
         file.write(text.encode())
 
 

@@ -1,14 +1,13 @@
-"""Finds the code behind a config's class paths: the user's source, and libraries' versions.
+"""Finds the code behind a config's class paths: the user's files, and libraries' versions.
 
-A class in a module stands for that whole file and for the user's files that it imports. A class in
-a script or a notebook stands for itself and what it uses, because the call to `fit`, with its
-budget, is there too.
+A class stands for its whole file, and for the user's files that this imports.
 """
 
 import ast
 import functools
 import importlib.metadata
 import importlib.util
+import pickle
 import pkgutil
 import sys
 import sysconfig
@@ -19,11 +18,14 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from dqn_pl.config import Config, identity
-from dqn_pl.config.games import MINATAR_PREFIX
-from dqn_pl.config.keys import flatten
-from dqn_pl.runs import definitions
+import xxhash
 
+from dqn_pl.config import Config, identity
+from dqn_pl.config.environment import varied
+from dqn_pl.config.games import MINATAR_PREFIX
+from dqn_pl.config.sections.env import EnvConfig
+
+SCRIPT = "__main__.py"
 _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 # Each module's digest when this process first met it. A reload gives a module a new spec.
 _as_imported: dict[str, tuple[ModuleSpec, str]] = {}
@@ -31,13 +33,12 @@ _as_imported: dict[str, tuple[ModuleSpec, str]] = {}
 
 @dataclass
 class UserCode:
-    files: dict[str, bytes] = field(default_factory=dict)  # by path from the import root
+    files: dict[str, Path] = field(default_factory=dict)  # by path from the import root
+    digests: dict[str, str] = field(default_factory=dict)  # of those
     libraries: dict[str, str] = field(default_factory=dict)
+    registrations: dict[str, str] = field(default_factory=dict)  # a digest for each Gymnasium id
     stale: list[str] = field(default_factory=list)  # edited since this process imported them
-
-    @property
-    def digests(self) -> dict[str, str]:
-        return {name: digest(source) for name, source in sorted(self.files.items())}
+    in_a_script: str | None = None  # something that it names, which no file can vouch for
 
 
 @functools.cache
@@ -61,58 +62,65 @@ def _does_nothing(line: ast.AST) -> bool:
 def find_user_code(*configs: Config) -> UserCode:
     """Imports what the configs name. What cannot be imported is for its builder to report."""
     code = UserCode()
-    for path in dict.fromkeys(path for config in configs for path in _named_code(config)):
-        if (named := _import(path)) is not None:
-            _add_named(code, path, named)
+    for config in configs:
+        tree = config.model_dump(include={"env", "model", "optimizer", "eval"})
+        callbacks = [spec.model_dump() for spec in identity.learning_callbacks(config)]
+        for path in *_class_paths([tree, callbacks]), config.optimizer.name:
+            _add_named(code, path if "." in path or ":" in path else None)
+        for env in config.env, varied(config.env, config.eval.env):
+            _add_environment(code, env)
     return code
 
 
-def _import(path: Any) -> Any:
-    with suppress(Exception):
-        return pkgutil.resolve_name(path) if isinstance(path, str) else path
-    return None
+def _class_paths(tree: Any) -> Iterator[str]:
+    if isinstance(tree, dict) and isinstance(tree.get("class_path"), str):
+        yield tree["class_path"]
+    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _class_paths(branch)
 
 
-def _named_code(config: Config) -> Iterator[Any]:
+def _add_environment(code: UserCode, env: EnvConfig) -> None:
     import gymnasium  # slow, and a run folder is read without it
 
-    yield from _class_paths(identity.experiment(config))
-    if "." in config.optimizer.name:
-        yield config.optimizer.name
-    module, _, name = config.env.id.rpartition(":")
-    if module and _import(module):  # which registers the environment
-        yield module
+    module, _, name = env.id.rpartition(":")
+    _add_named(code, module or None)  # which registers the environment
     if name.startswith(MINATAR_PREFIX):  # registered only when it is first made
-        yield "minatar"
-    elif (spec := gymnasium.registry.get(name)) and spec.entry_point:
-        yield spec.entry_point
+        _add_named(code, "minatar")
+    elif spec := gymnasium.registry.get(name):
+        maker: Any = spec.entry_point
+        arguments = (maker.args, maker.keywords) if isinstance(maker, functools.partial) else ()
+        _add_named(code, maker := maker.func if arguments else maker)
+        wrappers = [(one.entry_point, one.kwargs) for one in spec.additional_wrappers]
+        made_by = getattr(maker, "__qualname__", str(maker).rpartition(":")[2])
+        try:
+            data = pickle.dumps((made_by, arguments, spec.max_episode_steps, spec.kwargs, wrappers), 5)
+        except (pickle.PickleError, AttributeError, TypeError):
+            data = b"__main__"
+        code.registrations[name] = xxhash.xxh3_64_hexdigest(data)
+        if b"__main__" in data:
+            code.in_a_script = name
 
 
-def _class_paths(tree: Any) -> Iterator[str]:
-    if isinstance(tree, list):
-        yield from (path for item in tree for path in _class_paths(item))
-    elif isinstance(tree, dict):
-        for key, value in flatten(tree).items():
-            if key.rpartition(".")[2] == "class_path" and isinstance(value, str):
-                yield value
-            elif isinstance(value, list):
-                yield from _class_paths(value)
-
-
-def _add_named(code: UserCode, path: Any, named: Any) -> None:
+def _add_named(code: UserCode, path: Any) -> None:
+    try:
+        named = pkgutil.resolve_name(path) if isinstance(path, str) else path
+    except Exception:
+        return
+    if named is None:
+        return
     home = getattr(named, "__module__", None) or getattr(named, "__name__", "")
-    if isinstance(path, str):  # it may only pass on, or specialise, a class from elsewhere
-        spelled = path.partition(":")[0]
-        while spelled and spelled not in sys.modules:
-            spelled = spelled.rpartition(".")[0]
-        _add_module(code, spelled, is_named=True)
-    if home == "__main__" or getattr(sys.modules.get(home), "__spec__", None) is None:
-        name = getattr(named, "__qualname__", type(named).__name__)
-        source = definitions.source_of(named).encode()
-        code.files[f"{home}.{identity.slug(name)}.py"] = source
-        _add_imports(code, source, package="")
-    else:
-        _add_module(code, home, is_named=True)
+    spelled = path.partition(":")[0] if isinstance(path, str) else home
+    while spelled and spelled not in sys.modules:
+        spelled = spelled.rpartition(".")[0]
+    for name in spelled, home:  # the first may only pass on, or specialise, the second's class
+        module = sys.modules.get(name)
+        if name != "__main__" and getattr(module, "__spec__", None):
+            _add_module(code, name, is_named=True)
+            continue
+        code.in_a_script = path if isinstance(path, str) else getattr(named, "__name__", name)
+        if (script := Path(getattr(module, "__file__", None) or "")).is_file():
+            code.files[SCRIPT], code.digests[SCRIPT] = script, digest(script.read_bytes())
+            _add_imports(code, script.read_bytes(), package="")
 
 
 def _add_module(code: UserCode, name: str, is_named: bool = False) -> None:
@@ -120,7 +128,7 @@ def _add_module(code: UserCode, name: str, is_named: bool = False) -> None:
     if top in ("", "__main__") or not (top_spec := _find(top)):
         return
     if top == "dqn_pl" or _is_installed(top_spec):
-        if is_named and top not in sys.stdlib_module_names:
+        if is_named and top != "dqn_pl" and top not in sys.stdlib_module_names:
             code.libraries[top] = _version(top)
         return
     _add_module(code, name.rpartition(".")[0])
@@ -129,7 +137,8 @@ def _add_module(code: UserCode, name: str, is_named: bool = False) -> None:
     folders = name.split(".")[: None if spec.submodule_search_locations else -1]
     file = "/".join([*folders, Path(spec.origin).name])
     if file not in code.files:
-        code.files[file] = source = Path(spec.origin).read_bytes()
+        code.files[file] = Path(spec.origin)
+        code.digests[file] = digest(source := code.files[file].read_bytes())
         if name in sys.modules:
             if _as_imported.get(name, (None, ""))[0] is not spec:
                 _as_imported[name] = spec, digest(source)

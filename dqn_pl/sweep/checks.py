@@ -11,6 +11,7 @@ from dqn_pl.algorithm.optimizers import build_optimizer
 from dqn_pl.algorithm.parts import build_objective, own_loss
 from dqn_pl.config import Config, identity, redaction
 from dqn_pl.config.keys import flatten, validate
+from dqn_pl.config.sections.monitoring import USUAL_CAP
 from dqn_pl.networks import build_network
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Manifest, StudyFolder, cell_key, cell_label
@@ -19,7 +20,7 @@ from dqn_pl.support.errors import InputError
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.training import resources
 from dqn_pl.training.branch import check_branch
-from dqn_pl.training.parent import load_initial_weights
+from dqn_pl.training.parent import load_initial_weights, present_parents
 from dqn_pl.training.trainer import check_trainer
 
 _PROCESS_MEMORY = 800e6  # Python, torch, the emulators and W&B's uploader
@@ -41,6 +42,7 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
     needs = []
     for params, config in sweep.cells:
         try:
+            resources.check_network_fits(config, spec_of(config.env))
             network = build_network(config.model, spec_of(config.env))
             build_optimizer(config.optimizer, network.parameters())
             build_objective(config, spec_of(config.env), own_loss(config.model), torch.Generator())
@@ -51,7 +53,7 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(where + redaction.scrub(str(error), config)) from None
         held = config.replay.transitions_held(config.env.num_envs)
-        full = bytes_of(config.env) * held  # `fit` asks for room for this much
+        full = (bytes_of(config.env) + resources.state_bytes(config)) * held  # `fit` asks for room for this much
         replay = full * min(1, config.total_steps / held)
         saves = resources.checkpoint_bytes(network)
         kept = replay if config.checkpoint.keep_replay else 0
@@ -62,7 +64,8 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
 def _comparable(config: Config) -> dict[str, Any]:
     """Beyond the experiment, whatever decides how finished trials were scored."""
     scoring = flatten(config.model_dump(mode="json", include={"eval"}))
-    return identity.experiment(config) | scoring | {"seed": None}
+    cap = {"eval.max_game_frames": config.eval.max_game_frames or USUAL_CAP}
+    return identity.experiment(config) | scoring | cap | {"seed": None}
 
 
 def _changes(old: Config, new: Config, can_extend: bool) -> list[str]:
@@ -84,7 +87,9 @@ def check_continues(sweep: Sweep, folder: StudyFolder) -> UserCode:
         for config in configs:
             _check_parent(config)
     code = find_user_code(*configs)
-    SourceRecord(folder.path).check(code, configs[0].allow_code_change, "--sweep_dir")
+    record = SourceRecord(folder.path)
+    others = [f"{path} holds other weights now" for path in record.other_parents(present_parents(*configs))]
+    record.check(code, configs[0].allow_code_change, "--sweep_dir", *others)
     return code
 
 

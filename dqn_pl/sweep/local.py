@@ -58,4 +58,5 @@ class LocalLauncher:
         return False
 
     def stop(self, config_file: Path) -> None:
-        self._processes[config_file].terminate()
+        if pipe := self._processes[config_file].stdin:  # on Windows, a signal would kill it
+            pipe.close()

@@ -21,6 +21,7 @@ from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
 from dqn_pl.tracking.live import check_login
 from dqn_pl.training import resources
+from dqn_pl.training.parent import present_parents
 
 _SLURM_JOBS = 100
 
@@ -101,7 +102,7 @@ def run_study(
             fixed = {"name": folder.path.resolve().name, "varied": sweep.file.varied}
             manifest = Manifest.model_validate(current | fixed)
             folder.write(manifest)
-        SourceRecord(folder.path).write(code)
+        SourceRecord(folder.path).write(code, present_parents(*(config for _, config in sweep.cells)))
         study = journal.open_study(folder.journal, manifest.name)
         plan = (Tuning if sweep.file.search else Ablation)(sweep, folder, manifest, study)
         terminal.say(_totals(sweep, needs))

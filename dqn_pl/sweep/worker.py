@@ -32,11 +32,11 @@ def train(config_file: str) -> int:
     return exit_status(work)
 
 
-def _stop_with_the_coordinator() -> None:
-    os.read(0, 1)  # returns when the pipe closes, however the coordinator ended
-    os.kill(os.getpid(), signal.SIGTERM)
+def _stop_when_told() -> None:
+    os.read(0, 1)  # returns when the coordinator closes the pipe, or ends in any way
+    signal.raise_signal(signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_stop_with_the_coordinator, daemon=True).start()
+    threading.Thread(target=_stop_when_told, daemon=True).start()
     sys.exit(train(sys.argv[1]))

@@ -52,6 +52,7 @@ class Training:
     def __init__(self, config: Config, run: RunFolder, stop: StopRequest, stack: ExitStack) -> None:
         self._config, self._run, self._stop = config, run, stop
         act_as_rank_zero()
+        resources.check_network_fits(config, envs.spec_of(config.env))
         self._module = build_module(config)
         self._module.configure_optimizers()
         _hide_secret_hyperparameters(self._module)

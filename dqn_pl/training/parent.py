@@ -4,7 +4,7 @@ The parent is only read, and only as data. The child's own config decides what i
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,17 @@ def weights_digest(checkpoint: Checkpoint) -> str:
     for weight in online_weights(checkpoint).values():
         digest.update(weight.flatten().contiguous().view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def present_parents(*configs: Config) -> dict[str, str]:
+    """The digest of the weights at each `branch_from` or `init_from` that can still be read."""
+    parents = {}
+    for branch, init in {(config.branch_from, config.init_from) for config in configs}:
+        with suppress(InputError, KeyError):
+            if source := branch or init:
+                file = RunFolder(source).last if branch else RunFolder(source).agent_file()
+                parents[source] = weights_digest(read_checkpoint(file))
+    return parents
 
 
 def load_initial_weights(module: DQNModule, source: str) -> str:

@@ -2,21 +2,26 @@
 
 import contextlib
 import os
-import resource
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+import torch
 from torch import nn
 
 from dqn_pl import envs
 from dqn_pl.config import Config
 from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.config.values import ClassSpec
+from dqn_pl.envs.spec import Spec
+from dqn_pl.networks import build_network
 from dqn_pl.replay.buffer import estimate_transition_bytes
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.support import terminal
+from dqn_pl.support import seeds, terminal
 from dqn_pl.support.errors import InputError
 
+_SHRINK = "Use a smaller network or replay.batch_size."
 _SAMPLED_FRAMES = 200
 _MARGIN = 1.5  # a skilled agent meets busier screens than random play does
 _WORKING_MEMORY = 300e6  # for updates, evaluation and W&B, beyond what is already loaded
@@ -30,6 +35,11 @@ def transition_bytes(env: EnvConfig) -> float:
     frames, masks = envs.random_states(unstacked, 0, _SAMPLED_FRAMES)
     mask_bytes = 0 if masks is None else masks.shape[1] / 8
     return (estimate_transition_bytes(frames) + mask_bytes) * _MARGIN
+
+
+def state_bytes(config: Config) -> int:
+    """The memory's state, which replay keeps for each step."""
+    return {None: 0, "gru": 4, "lstm": 8}[config.model.memory] * config.model.memory_width
 
 
 def checkpoint_bytes(network: nn.Module) -> int:
@@ -61,9 +71,9 @@ def _cgroup_rooms() -> list[int]:
 
 def free_memory() -> float:
     rooms = [psutil.virtual_memory().available, *_cgroup_rooms()]
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if address_space != resource.RLIM_INFINITY:
-        rooms.append(address_space - psutil.Process().memory_info().vms)
+    process = psutil.Process()
+    if hasattr(process, "rlimit") and (address_space := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        rooms.append(address_space - process.memory_info().vms)
     return max(0, min(rooms))
 
 
@@ -72,11 +82,43 @@ def free_disk(path: Path) -> int:
     return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
 
 
+@contextlib.contextmanager
+def naming_a_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+            raise InputError(f"There is not enough memory. {_SHRINK}") from error
+        raise
+
+
+def check_network_fits(config: Config, spec: Spec) -> None:
+    """Before it is built, since a system that promises more memory than it has would kill us."""
+    if isinstance(config.model.network, ClassSpec):
+        return
+    sizes: list[int] = []  # of what one observation becomes on its way
+    with torch.device("meta"), seeds.forked():
+        network = build_network(config.model, spec)
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                layer.register_forward_hook(lambda _, __, outputs: sizes.append(outputs.nbytes))
+        observation = torch.zeros(1, *spec.observation_shape)
+        network.step(observation, torch.zeros(1, getattr(network.memory, "state_width", 0)))
+    replay, on_cpu = config.replay, config.trainer.accelerator == "cpu" or not torch.cuda.is_available()
+    samples = replay.batch_size * (replay.window_length if replay.sequence_steps else 1)
+    batch = samples * (observation.nbytes // 2 + 2 * sum(sizes) * on_cpu)
+    if (needed := checkpoint_bytes(network) + batch) > (free := free_memory()):
+        raise InputError(
+            f"The network and a batch need about {terminal.size(needed)} of memory, and"
+            f" {terminal.size(free)} is free. {_SHRINK}"
+        )
+
+
 def check_replay_fits(
     config: Config, run: RunFolder, network: nn.Module, emulator_processes: int
 ) -> float:
     """Returns the bytes that a full replay may take."""
-    each = transition_bytes(config.env)
+    each = transition_bytes(config.env) + state_bytes(config)
     needed = each * (held := config.replay.transitions_held(config.env.num_envs))
     already_saved = sum(path.stat().st_size for path in run.replay.glob("*"))
     memory, disk = free_memory(), free_disk(run.path) + already_saved

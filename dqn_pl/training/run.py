@@ -5,20 +5,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from dqn_pl.config import Config, identity, load_config, redaction
+from dqn_pl.config import Config, load_config, redaction
 from dqn_pl.config.loading import Source
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import find_user_code
 from dqn_pl.support import seeds, terminal
 from dqn_pl.support.errors import DivergedError, InputError, Stopped, StopRequestedError
 from dqn_pl.support.signals import StopRequest
 from dqn_pl.tracking import trials
 from dqn_pl.tracking.live import LiveUpload
-from dqn_pl.training import messages, platform
+from dqn_pl.training import folders, messages, platform, resources
 from dqn_pl.training.assembly import Training
-from dqn_pl.training.parent import refuse_parents_folder
 from dqn_pl.training.summary import has_other_rules, score_again
 from dqn_pl.training.trainer import quiet_libraries
 
@@ -46,21 +44,19 @@ def fit(*sources: Source) -> Path:
     """
     config = trials.in_its_own_folder(load_config(*sources))
     redaction.refuse_hidden(config)
-    run = RunFolder(identity.run_dir(config))
-    refuse_parents_folder(config, run)
     stop = StopRequest()
     with ExitStack() as stack:
         stack.enter_context(_alone_in_this_process())
         stack.enter_context(redaction.scrubbing_errors(config))
+        stack.enter_context(resources.naming_a_lack_of_memory())
         stack.enter_context(stop.listening())
         stack.enter_context(quiet_libraries())
-        storage.refuse_foreign(run.path, run.marker, "run_dir")
-        if existed := run.marker.exists():
-            stack.enter_context(storage.locked(run.path))
-            run.check_usable(config)
         stack.enter_context(seeds.seeded(seeds.derive(config.seed, "torch")))
         code = find_user_code(config)
-        SourceRecord(run.path).check(code, config.allow_code_change, "--run_dir")
+        run = folders.choose(config, code)
+        if existed := run.marker.exists():
+            stack.enter_context(storage.locked(run.path))
+        folders.check_takeover(run, config, code)
         if run.is_finished(config.total_steps):
             _show_finished(config, run, stop)
             return run.path

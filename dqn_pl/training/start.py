@@ -59,7 +59,7 @@ class Start:
             metrics.rewind(self.header["metrics_bytes"])
             earlier.keep_result(run, self._save)
         run.begin(self._config)
-        SourceRecord(run.path).write(code, self._origin)
+        SourceRecord(run.path).write(code, origin=self._origin)
         if self.branch:
             metrics.replace(self.branch.rows)
 

@@ -103,8 +103,6 @@ class ReplayConfig(Section):
             f"replay.capacity ({self.capacity}) must be at least replay.batch_size"
             f" ({self.batch_size})",
         )
-        if self.rollout_steps is None:
-            self.refuse_changed("replay", "replay.rollout_steps", "trace_decay")
         return self
 
     @property

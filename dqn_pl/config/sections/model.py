@@ -108,14 +108,6 @@ class ModelConfig(Section):
             "quantile" in self.head and self.loss == "squared",
             "model.loss squared cannot train quantiles: it would make each of them the mean",
         )
-        if "quantile" not in self.head:
-            needed = "model.head quantile or implicit_quantile"
-            self.refuse_changed("model", needed, "quantiles", "quantile_huber_threshold")
-        if self.head != "implicit_quantile":
-            self.refuse_changed("model", "model.head implicit_quantile", "cosines")
-        if not self.munchausen:
-            keys = "munchausen_temperature", "munchausen_scale", "munchausen_floor"
-            self.refuse_changed("model", "model.munchausen", *keys)
         refuse(self.init_args and not self.class_path, "model.init_args needs model.class_path")
         refuse(
             self.layer_norm and self.network == "linear",

@@ -1,0 +1,73 @@
+"""Keys that do nothing unless others switch them on. Setting one of those is refused."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from dqn_pl.config.keys import as_tree, lookup
+from dqn_pl.config.layers import Assignment
+from dqn_pl.config.schema import Config
+from dqn_pl.support.errors import InputError
+
+
+class Need(NamedTuple):
+    keys: str
+    switches: str
+    in_words: str = ""  # what the switches must be, unless that is simply on
+    is_met: Callable[..., Any] = bool
+
+
+def _one_of(keys: str, switch: str, *values: str) -> Need:
+    return Need(keys, switch, f"{switch} {' or '.join(values)}", lambda value: value in values)
+
+
+_NEEDS = [
+    Need("stack_padding", "env.frame_stack", "env.frame_stack above 1", lambda stack: stack > 1),
+    _one_of("mlp_hidden", "model.network", "mlp", "auto"),
+    _one_of("atoms value_min value_max", "model.head", "categorical", "hl_gauss"),
+    _one_of("quantiles quantile_huber_threshold", "model.head", "quantile", "implicit_quantile"),
+    _one_of("cosines", "model.head", "implicit_quantile"),
+    Need(
+        "loss",
+        "model.head model.loss",
+        "model.head scalar: the other heads have losses of their own",
+        lambda head, loss: head == "scalar" or loss != "squared",
+    ),
+    Need("memory_width", "model.memory"),
+    Need("munchausen_temperature munchausen_scale munchausen_floor", "model.munchausen"),
+    Need("dueling_shares_hidden", "model.dueling"),
+    Need("noisy_sigma", "model.noisy"),
+    Need(
+        "target_sync_steps",
+        "model.target_network model.target_tau",
+        "model.target_network, and no model.target_tau",
+        lambda has_target, tau: has_target and not tau,
+    ),
+    _one_of("rmsprop_decay rmsprop_eps", "optimizer.name", "rmsprop"),
+    _one_of("rmsprop_centered rmsprop_initial_square", "optimizer.name", "rmsprop"),
+    _one_of("adam_eps", "optimizer.name", "adam"),
+    Need("lr_end_factor", "optimizer.lr_anneal_steps"),
+    Need("capacity", "replay.enabled replay.rollout_steps", "replay.enabled", lambda *on: any(on)),
+    Need("priority priority_exponent", "replay.prioritized"),
+    Need("importance_start importance_anneal_steps", "replay.prioritized"),
+    Need("burn_in_steps", "replay.sequence_steps"),
+    Need("trace_decay", "replay.rollout_steps"),
+    _one_of("start end", "epsilon.schedule", "linear", "exponential"),
+    _one_of("anneal_steps", "epsilon.schedule", "linear"),
+    _one_of("decay_per_step", "epsilon.schedule", "exponential"),
+]
+
+
+def check_needs(config: Config, layers: Sequence[list[Assignment]]) -> None:
+    """`layers` are what the user wrote, in order. A later one may switch a whole part off."""
+    tree, defaults = as_tree(config), as_tree(Config())
+    last_set = {".".join(map(str, a.path[:2])): at for at, layer in enumerate(layers) for a in layer}
+    for need in _NEEDS:
+        switches = need.switches.split()
+        if need.is_met(*(lookup(tree, switch) for switch in switches)):
+            continue
+        switched_at = max(last_set.get(switch, -1) for switch in switches)
+        for name in need.keys.split():
+            key = f"{switches[0].partition('.')[0]}.{name}"
+            is_changed = key in last_set and lookup(tree, key) != lookup(defaults, key)
+            if is_changed and last_set[key] >= switched_at:
+                raise InputError(f"{key} needs {need.in_words or need.switches}. Leave it out.")
