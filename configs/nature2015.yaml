@@ -39,5 +39,4 @@ eval:
   every_steps: 250_000
   games: 10                      # ours
   epsilon: 0.05
-  final_games: 30
-  max_game_frames: 18_000
+  final_games: 30                # each cut off after the default 18,000 frames

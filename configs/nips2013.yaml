@@ -40,4 +40,4 @@ eval:
   games: 10                      # ours
   epsilon: 0.05
   final_games: 30                # ours
-  max_game_frames: 108_000        # ours
+  max_game_frames: 108_000       # ours

@@ -4,7 +4,9 @@ import importlib
 
 __version__ = "3.0.0"
 
-TYPE_CHECKING = False  # not typing's: under `python -m`, the working folder could supply that module
+TYPE_CHECKING = (
+    False  # not typing's: under `python -m`, the working folder could supply that module
+)
 if TYPE_CHECKING:
     from typing import Any
 

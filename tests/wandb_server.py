@@ -5,7 +5,6 @@ import json
 import os
 import re
 import threading
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,7 +21,7 @@ class Run:
     details: dict = field(default_factory=dict)  # what UpsertBucket was given
     history: list = field(default_factory=list)  # appended to, so that a repeat shows
     summary: dict = field(default_factory=dict)
-    files: Counter = field(default_factory=Counter)
+    files: dict = field(default_factory=dict)  # their sizes
     exit_code: int | None = None
 
     @property
@@ -42,6 +41,7 @@ class Server(ThreadingHTTPServer):
         self.runs = {}  # by entity, project and id
         self.views = []
         self.requests, self.bodies = [], []
+        self.stop_is_pressed = False
         self.failing = {}  # an HTTP status for each request whose name begins with the key
 
     def handle_error(self, request, client_address):
@@ -61,6 +61,11 @@ class Server(ThreadingHTTPServer):
         if operation == "RunResumeStatus":
             run = self.runs.get((entity, project, given["name"]))
             return {"model": owner | {"bucket": run and _resume_status(run)}}
+        if operation in ("Run", "RunFiles"):
+            run = self.runs.get((entity, project, given["name"]))
+            return {"project": {"run": run and _resume_status(run) | _as_the_api_sees(run)}}
+        if operation == "RunStoppedStatus":
+            return {"project": {"run": {"stopped": self.stop_is_pressed}}}
         if operation == "UpsertBucket":
             run = self.runs.setdefault((entity, project, given["name"]), Run())
             run.details |= {key: value for key, value in given.items() if value is not None}
@@ -103,6 +108,11 @@ def _resume_status(run):
     }
 
 
+def _as_the_api_sees(run):
+    files = [{"node": {"name": name, "sizeBytes": size}} for name, size in run.files.items()]
+    return {"state": "running", "files": {"edges": files, "pageInfo": {"hasNextPage": False}}}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -136,7 +146,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.stream(path, given)
         elif path.startswith("/upload/"):
             *_, entity, project, run, file = path.split("/", 5)
-            server.runs[entity, project, run].files[file] += 1
+            server.runs[entity, project, run].files[file] = len(body)
         return self._reply(200, {})
 
     do_GET = do_POST = do_PUT = _serve

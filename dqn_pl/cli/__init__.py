@@ -32,9 +32,7 @@ def _run(argv: Sequence[str] | None) -> None:
     parser = _Parser(
         prog="dqn-pl", description="DQN on Atari, true to the papers.", allow_abbrev=False
     )
-    parser.add_argument(
-        "--version", action="version", version=f"%(prog)s {__version__}"
-    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
         command.add_arguments(

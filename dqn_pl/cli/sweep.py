@@ -65,14 +65,20 @@ def run(args: argparse.Namespace) -> None:
         sweep.keep_rules_of(folder.read().anchor_config)
 
     from dqn_pl.report import write_report
-    from dqn_pl.studies.publish import publish
     from dqn_pl.sweep.study import dry_run, run_study
+    from dqn_pl.tracking import client
+    from dqn_pl.tracking.compare import publish
 
     if args.dry_run:
         dry_run(sweep, folder)
         return
+    modes = {config.wandb.mode for _, config in sweep.cells}
+    if "online" in modes:
+        with client.session("online"):  # refuses now, and not in every trial, without a login
+            pass
     manifest = run_study(sweep, folder, args.workers, slurm)
-    publish(write_report([folder.path], folder.path), folder, sweep.cells[0][1].wandb.mode)
+    most_private = min(modes, key=["disabled", "offline", "auto", "online"].index)
+    publish(folder, write_report([folder.path], folder.path), most_private)
     if failed := sum(trial.stopped_as == "failed" for trial in manifest.trials.values()):
         raise RunError(
             f"{terminal.plural(failed, 'trial')} failed; the logs are in {folder.jobs}."

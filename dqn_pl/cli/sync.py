@@ -1,10 +1,18 @@
 """Upload runs or sweeps to W&B. Only what it lacks is sent."""
 
 import argparse
+import io
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
 
 from dqn_pl.cli import arguments
 from dqn_pl.config.keys import validate
 from dqn_pl.config.sections.tracking import WandbConfig
+from dqn_pl.runs.discovery import discover
+from dqn_pl.support import terminal
+from dqn_pl.support.errors import InputError
+from dqn_pl.tracking.destination import Destination, begun_trials
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +22,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dqn_pl.studies.sync import sync
+    keys = validate(WandbConfig, {"project": args.project, "entity": args.entity})
+    for folder in args.folders:
+        if not any(discover([folder])):
+            raise InputError(f"{folder} holds no run and no sweep.")
+    sweeps, runs = discover(args.folders)
 
-    sync(args.folders, validate(WandbConfig, {"project": args.project, "entity": args.entity}))
+    from dqn_pl.tracking import client
+    from dqn_pl.tracking.compare import compare
+    from dqn_pl.tracking.sync import sync_runs
+
+    with client.session("sync"):
+        trials = [trial for sweep in sweeps for trial in begun_trials(sweep)]
+        sync_runs(runs + trials, Destination.of_keys(keys), terminal.say)
+        for sweep in filter(begun_trials, sweeps):
+            from dqn_pl.report import write_report  # only a sweep pays for matplotlib
+
+            with tempfile.TemporaryDirectory() as scratch:  # the sweep's own report stays as it is
+                with redirect_stdout(io.StringIO()):
+                    report = write_report([sweep.path], Path(scratch))
+                terminal.say(f"W&B: {compare(sweep, report, online=True)}")

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, get_args
 
 from dqn_pl.config.keys import OWN_ARGUMENTS, fields
+from dqn_pl.config.schema import Config
 from dqn_pl.config.values import ClassSpec, class_list
 from dqn_pl.support.errors import InputError
 
@@ -17,6 +18,11 @@ _CLASS_LISTS = {
     path
     for path, field in _LISTS.items()
     if any(isinstance(t, type) and issubclass(t, ClassSpec) for t in get_args(field.annotation))
+}
+_IN_EVERY_SAVED_CONFIG = set(Config.model_fields) - {
+    "init_from",
+    "branch_from",
+    "allow_code_change",
 }
 
 
@@ -51,7 +57,8 @@ def read_layer(tree: Mapping[Any, Any]) -> list[Assignment]:
 
 
 def is_saved_whole(layer: list[Assignment]) -> bool:
-    return any(each.path == ("format_version",) for each in layer)
+    """As by a run or --print_config: it gives every section, and every key that stands alone."""
+    return {each.path[0] for each in layer} >= _IN_EVERY_SAVED_CONFIG
 
 
 def _assignments(tree: Mapping[Any, Any], outer: tuple[Any, ...]) -> Iterator[Assignment]:

@@ -7,12 +7,12 @@ from typing import Any
 
 from dqn_pl.config import environment
 from dqn_pl.config.files import find, read_yaml, shipped
-from dqn_pl.config.games import Game, is_atari, resolve_game
+from dqn_pl.config.games import Game, resolve_game
 from dqn_pl.config.keys import as_tree, validate
 from dqn_pl.config.label import check_label
 from dqn_pl.config.layers import Assignment, apply, is_saved_whole, read_layer
 from dqn_pl.config.needs import check_needs
-from dqn_pl.config.schema import FORMAT_VERSION, Config
+from dqn_pl.config.schema import Config
 from dqn_pl.support.errors import InputError
 
 RUN_MARKER = "run.json"
@@ -44,14 +44,15 @@ def load_config(*sources: Source) -> Config:
             names.append(path.stem)
             layer = _layer(read_yaml(path))
             if path.name == "config.yaml" and path.with_name(RUN_MARKER).exists():
-                # Wherever it has been moved to, and from before a config gave its format.
-                layer += _layer({"run_dir": path.parent, "format_version": FORMAT_VERSION})
+                layer += _layer({"run_dir": path.parent})  # wherever it has been moved to
                 stored_runs.append(path.parent)
             if path in shipped("configs").values():
                 layers.append(layer)
                 continue
         layers.append(layer)
-        own.append(own.pop() + layer if isinstance(source, Flag) and isinstance(previous, Flag) else layer)
+        own.append(
+            own.pop() + layer if isinstance(source, Flag) and isinstance(previous, Flag) else layer
+        )
     if names:
         layers.insert(0, _layer({"recipe": "+".join(names)}))
 
@@ -85,8 +86,7 @@ def _merged(layers: Iterable[list[Assignment]], game: Game) -> Config:
         ordered.append([each for each in layer if each.path[0] != "per_game"])
         # A file's exceptions lie directly on it, so that whatever comes later still wins.
         ordered.append(_for_game(layer, game.id))
-    tree = apply(chain(*environment.layers_for(game, ordered)))
-    return validate(Config, tree).model_copy(update={"format_version": FORMAT_VERSION})
+    return validate(Config, apply(chain(*environment.layers_for(game, ordered))))
 
 
 def _for_game(layer: list[Assignment], game: str) -> list[Assignment]:

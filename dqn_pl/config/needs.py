@@ -60,7 +60,9 @@ _NEEDS = [
 def check_needs(config: Config, layers: Sequence[list[Assignment]]) -> None:
     """`layers` are what the user wrote, in order. A later one may switch a whole part off."""
     tree, defaults = as_tree(config), as_tree(Config())
-    last_set = {".".join(map(str, a.path[:2])): at for at, layer in enumerate(layers) for a in layer}
+    last_set = {
+        ".".join(map(str, a.path[:2])): at for at, layer in enumerate(layers) for a in layer
+    }
     for need in _NEEDS:
         switches = need.switches.split()
         if need.is_met(*(lookup(tree, switch) for switch in switches)):

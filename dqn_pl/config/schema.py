@@ -21,14 +21,10 @@ from dqn_pl.config.values import (
     refuse,
 )
 
-FORMAT_VERSION = 3  # of everything that is stored
-
 
 class Config(Section):
     """One run. An interval of null means never."""
 
-    format_version: PositiveCount = Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
-    """Marks a config that was saved whole, as by a run. Leave it out of your own files."""
     recipe: Text = "default"
     """Only a label, for the run's folder and W&B name. By default, the names given to --config."""
     variant: Text | None = None

@@ -43,7 +43,7 @@ class Env(abc.ABC):
 
     def __init__(self, config: EnvConfig, seed: int) -> None:
         self.config = config
-        self.score = 0.0  # the episode's rewards so far, before any wrapper changes them
+        self.score = 0.0  # the episode's rewards so far, from beneath any wrappers
         self.success: float | None = None
         self.frames = 0
         self.was_cut_off = False  # by `max_game_frames`, at its last step

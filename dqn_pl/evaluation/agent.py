@@ -37,7 +37,8 @@ class Agent:
     ) -> None:
         self.config, self.spec = config, Spec(**header["spec"])
         self.agent_steps: int = header["clock"]["agent_steps"]
-        self.wrapper_states: dict[str, Any] = plain_data.decode(header["wrappers"])
+        self.wrapper_states: dict[str, Any] = plain_data.decode(header["wrappers"] or {})
+        self.knows_its_wrappers = header["wrappers"] is not None  # as of format 3
         self.has_own_policy: bool = header["own_policy"]
         self.network = policy.network.eval().requires_grad_(False)
         self.network.resample_noise(None)

@@ -66,9 +66,11 @@ def values_and_returns(episode: list[Prediction], gamma: float) -> Iterator[tupl
             yield value, following
 
 
-def _open(config: EnvConfig, env_seeds: list[int], stack: ExitStack) -> list[Env]:
+def _open(
+    config: EnvConfig, env_seeds: list[int], side_by_side: bool, stack: ExitStack
+) -> list[Env]:
     """Emulators play side by side. Anything else is made once, since it may walk through data."""
-    count = len(env_seeds) if is_atari(config.id) else 1
+    count = len(env_seeds) if side_by_side or is_atari(config.id) else 1
     processes = max(0, min(torch.get_num_threads(), count // 4) - 1)
     return [
         stack.enter_context(closing(e))
@@ -90,7 +92,8 @@ def _play(
     playing: dict[int, list[Prediction]] = {}
     results: dict[int, _Result] = {}
     with ExitStack() as stack:
-        opened = _open(protocol.applied_to(config.env), env_seeds, stack)
+        wrappers_start_anew = bool(agent and config.env.wrappers and not agent.knows_its_wrappers)
+        opened = _open(protocol.applied_to(config.env), env_seeds, wrappers_start_anew, stack)
         width, num_actions = len(opened), opened[0].spec.num_actions
         player, epsilon = (Player(agent.policy, width), protocol.epsilon) if agent else (None, 1.0)
 

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from dqn_pl.config.sections.model import ModelConfig
 from dqn_pl.config.values import ClassSpec
 from dqn_pl.envs.spec import Spec
-from dqn_pl.networks.sizing import built_in_torso
 from dqn_pl.networks.fully_connected import LayerPlan
 from dqn_pl.networks.heads import HEADS, Head, ScalarHead
 from dqn_pl.networks.memory import Memory
 from dqn_pl.networks.noisy import NoisyLinear
 from dqn_pl.networks.scaling import Scaling, build_scaling
+from dqn_pl.networks.sizing import built_in_torso
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.imports import import_class, instantiate
 

@@ -25,7 +25,11 @@ def verdict(cells: list[Cell]) -> str:
     # A sweep over total_steps asks for that very comparison.
     if not share_a_budget(cell for cell in cells if "total_steps" not in cell.params):
         return f"On {game}, the scores are from different budgets, so no variant is ranked first."
-    registered = (e.made_from.get(f"registration of {game.rpartition(':')[2]}") for c in cells for e in c.entries)
+    registered = (
+        e.made_from.get(f"registration of {game.rpartition(':')[2]}")
+        for c in cells
+        for e in c.entries
+    )
     if len(set(registered) - {None}) > 1:
         return f"{game} was registered with different arguments, so no variant is ranked first."
     best, *others = ranked

@@ -41,7 +41,9 @@ class Panel:
 
 
 def _kind_of_loss(one: Series) -> str:
-    if not isinstance(one, Cell) or not (config := next((e.config for e in one.entries if e.config), None)):
+    if not isinstance(one, Cell) or not (
+        config := next((e.config for e in one.entries if e.config), None)
+    ):
         return one.label
     model = config.model
     usual = model.loss if model.head == "scalar" else model.head
@@ -55,7 +57,10 @@ def by_kind_of_loss(whole: Panel) -> list[Panel]:
     kinds = grouped(whole.bands, _kind_of_loss) if whole.metric == "train/loss" else {}
     if len(kinds) < 2:
         return [whole]
-    return [replace(whole, bands={s: whole.bands[s] for s in own}, note=kind) for kind, own in kinds.items()]
+    return [
+        replace(whole, bands={s: whole.bands[s] for s in own}, note=kind)
+        for kind, own in kinds.items()
+    ]
 
 
 def headline_metric(comparison: Comparison, options: Options) -> str:

@@ -90,7 +90,11 @@ def _protocols(comparisons: list[Comparison]) -> Iterator[str]:
     if len(comparisons) > 1:
         rules = [dataclasses.asdict(comparison.protocol) for comparison in comparisons]
         keys = [key for key in rules[0] if len({repr(one[key]) for one in rules}) > 1]
-        words = {"on_atari": "the kind of environment", "env": "the task", "own_rewards": "the rewards"}
+        words = {
+            "on_atari": "the kind of environment",
+            "env": "the task",
+            "own_rewards": "the rewards",
+        }
         differing = [words.get(key, key) for key in keys]
         yield (
             f"They were scored under {len(comparisons)} protocols, which differ in"

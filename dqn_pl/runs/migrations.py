@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from lightning_utilities.core.apply_func import apply_to_collection
 
+from dqn_pl.config import Config, identity
+from dqn_pl.config.keys import validate
 from dqn_pl.runs.storage import FORMAT_VERSION
 
 HEADER = "dqn_pl"  # a checkpoint's key for its format version, config, spec and clock
@@ -22,6 +24,8 @@ def upgrade_checkpoint(checkpoint: dict[str, Any]) -> None:
         upgrade_checkpoint(best)
     if header["format_version"] == 1:
         _from_format_1(checkpoint)
+    else:
+        header.pop("callbacks", None)  # their digests hid secrets in another way
     _from_format_2(checkpoint)
     header["format_version"] = FORMAT_VERSION
 
@@ -39,6 +43,8 @@ def _from_format_1(checkpoint: dict[str, Any]) -> None:
         return re.sub(r"\.torso\.layers\.(\d)", lambda at: f".torso.{positions[int(at[1])]}", name)
 
     checkpoint["state_dict"] = {renamed(k): w for k, w in checkpoint.get("state_dict", {}).items()}
+    if "metrics_bytes" in header:
+        header["callbacks"] = identity.callback_digests(validate(Config, config))
     config.get("trainer", {}).update(callbacks=[], logger=[])
 
 
@@ -52,12 +58,15 @@ def _from_format_2(checkpoint: dict[str, Any]) -> None:
     needs_class = not repeatable or (header.pop("hooked", False) and has_class)
     if not repeatable:
         del header["edited_layers"]
-    header |= {"network": "class" if needs_class else "config", "own_policy": False, "wrappers": {}}
+    header |= {
+        "network": "class" if needs_class else "config",
+        "own_policy": False,
+        "wrappers": None,
+    }
     for key in checkpoint.keys() & {"state_dict", "optimizer_states"}:
         checkpoint[key] = apply_to_collection(
             checkpoint[key], torch.Tensor, torch.Tensor.contiguous
         )
-    header.pop("callbacks", None)  # their digests hid secrets in another way
     if "generators" in header:
         header["logged"] = {"update": [], "steps": 0, "step": []}
     if metrics := checkpoint.get("callbacks", {}).get("TrainingMetrics"):

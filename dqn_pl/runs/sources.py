@@ -20,7 +20,9 @@ _LEARNING = "algorithm networks replay envs evaluation callbacks accelerate"
 _PACKAGE = Path(dqn_pl.__file__).parent
 # Our own learning code, which users edit in their clones, as this process imported it.
 _OWN = {
-    file.relative_to(_PACKAGE.parent).as_posix(): xxhash.xxh32_hexdigest(file.read_text("utf-8").encode())
+    file.relative_to(_PACKAGE.parent).as_posix(): xxhash.xxh32_hexdigest(
+        file.read_text("utf-8").encode()
+    )
     for folder in _LEARNING.split()
     for file in sorted((_PACKAGE / folder).rglob("[!.]*"))
     if file.suffix in (".py", ".c", ".h")
@@ -43,13 +45,17 @@ class SourceRecord:
     def _read(self) -> dict[str, Any]:
         stored = storage.read_json(self._file) if self._file.exists() else {}
         parts = ("files", "libraries", "registrations", "own", "parents")
-        return {"fingerprint": "", "replaced": [], "release": None} | {p: {} for p in parts} | stored
+        return (
+            {"fingerprint": "", "replaced": [], "release": None} | {p: {} for p in parts} | stored
+        )
 
     def made_from(self) -> dict[str, str]:
         """Runs that differ in any of these are not seeds of one experiment."""
         saved = self._read()
         own = {f"dqn_pl {saved['release']}": saved["own"] and identity.fingerprint(saved["own"])}
-        registered = {f"registration of {name}": one for name, one in saved["registrations"].items()}
+        registered = {
+            f"registration of {name}": one for name, one in saved["registrations"].items()
+        }
         return {k: v for k, v in ({"code": saved["fingerprint"]} | own | registered).items() if v}
 
     def changes(self, code: UserCode) -> Iterator[str]:
@@ -73,7 +79,11 @@ class SourceRecord:
     def other_parents(self, parents: Mapping[str, str]) -> list[str]:
         """Those of these paths, each with the digest of its weights, that held others before."""
         saved = self._read()
-        return [p for p, now in parents.items() if (saved["parents"].get(p) or saved.get("origin") or now) != now]
+        return [
+            p
+            for p, now in parents.items()
+            if (saved["parents"].get(p) or saved.get("origin") or now) != now
+        ]
 
     def has_other_script(self, code: UserCode) -> bool:
         return self._read()["files"].get(SCRIPT) not in (None, code.digests.get(SCRIPT))
@@ -92,7 +102,9 @@ class SourceRecord:
                 " would run. Restart Python, or reload the module."
             )
 
-    def write(self, code: UserCode, parents: Mapping[str, str] = {}, origin: str | None = None) -> None:
+    def write(
+        self, code: UserCode, parents: Mapping[str, str] = {}, origin: str | None = None
+    ) -> None:
         """`origin` is the digest of the weights that a new run starts from."""
         record = self._read()
         is_mixed = any(self.changes(code))
@@ -103,13 +115,19 @@ class SourceRecord:
             with storage.writing(earlier):
                 shutil.copytree(self._copies, earlier, dirs_exist_ok=True)
         for name, file in code.files.items():
-            with storage.atomic_file(self._copies / name, stat.S_IMODE(file.stat().st_mode) | 0o600) as copy:
+            with storage.atomic_file(
+                self._copies / name, stat.S_IMODE(file.stat().st_mode) | 0o600
+            ) as copy:
                 copy.write(file.read_bytes())
         record["files"] = dict((_by_module(record["files"]) | _by_module(code.digests)).values())
         record["libraries"] |= code.libraries
         record["registrations"] |= code.registrations
         record["parents"] |= parents
-        record |= {"origin": origin or record.get("origin"), "release": dqn_pl.__version__, "own": _OWN}
+        record |= {
+            "origin": origin or record.get("origin"),
+            "release": dqn_pl.__version__,
+            "own": _OWN,
+        }
         libraries = {k: v for k, v in record["libraries"].items() if k not in _PLATFORM}
         parts = [record["files"], libraries, record["origin"], record["replaced"]]
         record["fingerprint"] = identity.fingerprint(parts) if any(parts) else ""

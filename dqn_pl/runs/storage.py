@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
-from dqn_pl.config.schema import FORMAT_VERSION as FORMAT_VERSION
 from dqn_pl.support.errors import InputError, RunError
 
+FORMAT_VERSION = 3
 PARTIAL = ".partial"
 LOCK = ".lock"
 

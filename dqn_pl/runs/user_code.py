@@ -75,7 +75,9 @@ def find_user_code(*configs: Config) -> UserCode:
 def _class_paths(tree: Any) -> Iterator[str]:
     if isinstance(tree, dict) and isinstance(tree.get("class_path"), str):
         yield tree["class_path"]
-    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+    for branch in (
+        tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+    ):
         yield from _class_paths(branch)
 
 
@@ -93,7 +95,9 @@ def _add_environment(code: UserCode, env: EnvConfig) -> None:
         wrappers = [(one.entry_point, one.kwargs) for one in spec.additional_wrappers]
         made_by = getattr(maker, "__qualname__", str(maker).rpartition(":")[2])
         try:
-            data = pickle.dumps((made_by, arguments, spec.max_episode_steps, spec.kwargs, wrappers), 5)
+            data = pickle.dumps(
+                (made_by, arguments, spec.max_episode_steps, spec.kwargs, wrappers), 5
+            )
         except (pickle.PickleError, AttributeError, TypeError):
             data = b"__main__"
         code.registrations[name] = xxhash.xxh3_64_hexdigest(data)

@@ -53,7 +53,9 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(where + redaction.scrub(str(error), config)) from None
         held = config.replay.transitions_held(config.env.num_envs)
-        full = (bytes_of(config.env) + resources.state_bytes(config)) * held  # `fit` asks for room for this much
+        full = (
+            bytes_of(config.env) + resources.state_bytes(config)
+        ) * held  # `fit` asks for room for this much
         replay = full * min(1, config.total_steps / held)
         saves = resources.checkpoint_bytes(network)
         kept = replay if config.checkpoint.keep_replay else 0
@@ -88,7 +90,10 @@ def check_continues(sweep: Sweep, folder: StudyFolder) -> UserCode:
             _check_parent(config)
     code = find_user_code(*configs)
     record = SourceRecord(folder.path)
-    others = [f"{path} holds other weights now" for path in record.other_parents(present_parents(*configs))]
+    others = [
+        f"{path} holds other weights now"
+        for path in record.other_parents(present_parents(*configs))
+    ]
     record.check(code, configs[0].allow_code_change, "--sweep_dir", *others)
     return code
 

@@ -19,7 +19,6 @@ from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import Launcher, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
-from dqn_pl.tracking.live import check_login
 from dqn_pl.training import resources
 from dqn_pl.training.parent import present_parents
 
@@ -84,7 +83,6 @@ def run_study(
     code = check_continues(sweep, folder)
     needs = check_cells(sweep, runs_here=slurm is None)
     params, config = sweep.cells[0]
-    check_login(config.wandb)
     if slurm is None:
         launcher, workers = _local_launcher(sweep, needs, workers)
     else:
@@ -102,7 +100,9 @@ def run_study(
             fixed = {"name": folder.path.resolve().name, "varied": sweep.file.varied}
             manifest = Manifest.model_validate(current | fixed)
             folder.write(manifest)
-        SourceRecord(folder.path).write(code, present_parents(*(config for _, config in sweep.cells)))
+        SourceRecord(folder.path).write(
+            code, present_parents(*(config for _, config in sweep.cells))
+        )
         study = journal.open_study(folder.journal, manifest.name)
         plan = (Tuning if sweep.file.search else Ablation)(sweep, folder, manifest, study)
         terminal.say(_totals(sweep, needs))

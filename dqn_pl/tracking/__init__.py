@@ -1,5 +1,4 @@
-"""W&B holds a copy of metrics.jsonl, which a process of its own reads and uploads.
+"""W&B holds a copy of metrics.jsonl: `live` uploads it while a run trains, and `sync` afterwards.
 
-`live` starts that process for a run that trains. `follow`, `sync` and `compare` are the jobs that
-it can be given. Only they, `upload` and `client` import wandb, and nothing here imports torch.
+Training imports only `live` and `trials`, which do not import wandb. Nothing here imports torch.
 """

@@ -1,132 +1,98 @@
-"""What we ask of the W&B client. Only the process of `process.py` imports this."""
+"""The W&B client of this process: its mode, its login and its connection."""
 
-import json
-from dataclasses import dataclass
-from http import HTTPStatus
-from pathlib import Path
-from typing import Any, Literal
+import os
+from collections.abc import Iterator
+from configparser import ConfigParser
+from contextlib import contextmanager
+from typing import Any
 
 import wandb
-from wandb.apis.public.service_api import ServiceApi
-from wandb.sdk import wandb_setup
-from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
+from dqn_pl.support.errors import InputError, RunError
 from dqn_pl.tracking.destination import Destination
-from dqn_pl.tracking.messages import TOO_SLOW, Setup
 
-_CONNECT_SECONDS = 15.0
-FINISH_SECONDS = 20.0
-# The client asks this itself when it resumes a run, but keeps the answer from its caller.
-_HISTORY_QUERY = """
-query RunResumeStatus($project: String, $entity: String, $name: String!) {
-  model(name: $project, entityName: $entity) {
-    bucket(name: $name, missingOk: true) { historyLineCount historyTail }
-  }
-}
-"""
+CONNECT_SECONDS = 15
+_FINISH_SECONDS = 20
+# These would tie the client to another process's service, or make it ignore our run ids.
+_NOT_INHERITED = {"SERVICE", "RUN_ID", "SWEEP_ID", "SWEEP_PARAM_PATH", "LAUNCH"}
 
 
-class UnreachableError(Exception):
-    """The server would not say what it holds: it is down, or the key is wrong."""
+class UnavailableError(RunError):
+    """Nothing can be uploaded now: the server is down, or the key is wrong."""
 
 
-@dataclass
-class Held:
-    """What the server has of a run's history."""
-
-    lines: int = 0
-    agent_steps: int = 0  # of the last line
+def one_line(error: BaseException) -> str:
+    return (" ".join(str(error).split())[:300].rstrip(".") or type(error).__name__) + "."
 
 
-def settings() -> wandb.Settings:
-    """Unlike `wandb.setup`, this starts no service."""
-    return wandb_setup.singleton().settings
+@contextmanager
+def session(our_mode: str) -> Iterator[str]:
+    """Its end is that of every W&B run in the process, so it is only for our own commands."""
+    try:
+        yield start(our_mode)
+    except (wandb.Error, OSError) as error:
+        raise UnavailableError(one_line(error)) from error
+    finally:
+        wandb.teardown()
 
 
-def _given(name: str, default: Any) -> Any:
-    return getattr(settings(), name) if name in settings().model_fields_set else default
-
-
-def set_up(our_mode: str) -> Setup:
-    """Puts the client in the most private mode that anyone has asked for.
+def start(our_mode: str) -> str:
+    """Puts the client in the most private mode that anyone has asked for, and returns that.
 
     `our_mode` is `wandb.mode`, or "sync", which goes online unless W&B is disabled.
     """
-    client = settings()
-    # Asked for by name, because the client lets WANDB_MODE or WANDB_DIR hide `wandb disabled`.
-    asked = {our_mode, client.mode, client.read_system_settings().all().get("mode")}
-    mode: Literal["disabled", "offline", "online"] = "online"
+    for name, value in list(os.environ.items()):
+        # The client takes an empty variable for a wrong value.
+        if name.startswith("WANDB_") and (not value or name[6:] in _NOT_INHERITED):
+            del os.environ[name]
+    try:
+        theirs = wandb.setup(wandb.Settings(silent=True)).settings
+    except ValueError as error:  # a variable that the client rejects
+        raise UnavailableError(one_line(error)) from error
+    # The client lets WANDB_MODE or WANDB_DIR hide what `wandb disabled` has written.
+    files = ConfigParser(interpolation=None)
+    files.read([str(theirs.settings_system), theirs.settings_workspace])
+    asked = {our_mode, theirs.mode, files.get("default", "mode", fallback=None)}
+    if "disabled" in asked and our_mode == "sync":
+        raise InputError("W&B is disabled. Run `wandb enabled`, and unset WANDB_MODE.")
     if "disabled" in asked:
-        mode = "disabled"
-    elif asked & {"offline", "dryrun"} and our_mode != "sync":
-        mode = "offline"
-    client.mode = mode
-    client.silent = True  # or `login` would wait for the server, to greet the user by name
-    logged_in = mode == "online" and wandb.login(prompt=False, verify=False)
-    if mode == "online" and our_mode == "auto" and not logged_in:
-        client.mode = mode = "offline"
-    chosen = Destination(
-        project=client.project,
-        entity=client.entity,
-        group=client.run_group,
-        name=client.run_name,
-        tags=list(client.run_tags or ()) or None,
+        return "disabled"
+    may_go_online = our_mode == "sync" or not asked & {"offline", "dryrun"}
+    wandb.setup(wandb.Settings(mode="online" if may_go_online else "offline"))
+    if may_go_online and wandb.login(prompt=False, verify=False):
+        return "online"
+    if may_go_online and our_mode != "auto":
+        raise InputError("You are not logged in to W&B, so nothing can go online. Run: wandb login")
+    wandb.setup(wandb.Settings(mode="offline"))
+    return "offline"
+
+
+def settings() -> wandb.Settings:
+    return wandb.setup().settings
+
+
+def setting(name: str, our_default: Any) -> Any:
+    return getattr(settings(), name) if name in settings().model_fields_set else our_default
+
+
+def finish_seconds(more: float = 0) -> float:
+    return settings().finish_timeout or _FINISH_SECONDS + more
+
+
+def chosen_destination() -> Destination:
+    """What W&B's own variables and settings files ask for."""
+    theirs = settings()
+    return Destination(
+        project=theirs.project,
+        entity=theirs.entity,
+        group=theirs.run_group,
+        name=theirs.run_name,
+        tags=list(theirs.run_tags or ()) or None,
     )
-    return Setup(mode, logged_in, chosen, client.finish_timeout or FINISH_SECONDS)
 
 
-def held_by_server(entity: str | None, project: str, run_id: str) -> Held:
-    api = ServiceApi(settings().clone(), timeout=_given("init_timeout", _CONNECT_SECONDS))
+def connect() -> wandb.Api:
     try:
-        answer: Any = api.execute_graphql(
-            _HISTORY_QUERY, {"entity": entity, "project": project, "name": run_id}
-        )
-    except WandbApiFailedError as error:
-        host, status = settings().base_url, error.response and error.response.http_status
-        if status == HTTPStatus.UNAUTHORIZED:
-            raise UnreachableError(
-                f"{host} refuses your key; run `wandb login --relogin`"
-            ) from None
-        if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-            raise _refusal(project, error) from None
-        cause = error if error.response else "no answer"
-        raise UnreachableError(f"cannot reach {host} ({cause})") from None
-    run = (answer.get("model") or {}).get("bucket") or {}
-    tail = [json.loads(line) for line in json.loads(run.get("historyTail") or "[]")]
-    return Held(run.get("historyLineCount") or 0, tail[-1].get("agent_steps", 0) if tail else 0)
-
-
-def open_run(folder: Path, config: dict[str, Any], **given: Any) -> wandb.Run:
-    """`given` holds fields of `wandb.Settings`."""
-    ours = {
-        "root_dir": _given("root_dir", str(folder.absolute())),
-        "init_timeout": _given("init_timeout", _CONNECT_SECONDS),
-        "finish_timeout_raises": True,
-        "resume": "allow",
-        "reinit": "create_new",
-        "console": "off",
-        "program": "dqn-pl",
-        "save_code": False,  # a git diff could hold a config's secrets
-        "x_file_stream_retry_wait_max_seconds": 10,  # so that the end of an outage is seen in time
-    }
-    try:
-        return wandb.init(config=config, settings=wandb.Settings(**ours | given))
-    except wandb.errors.CommError as error:
-        raise _refusal(given["project"], error) from None
-
-
-def _refusal(project: str, error: Exception) -> Exception:
-    return ConnectionError(f"cannot write to the project {project} ({error})")
-
-
-def finish_run(run: wandb.Run, exit_code: int, has_media: bool) -> None:
-    """Raises unless everything has arrived. When the client gives up, only its log says so."""
-    log_file = Path(run.settings.log_internal)
-    try:
-        run.finish(exit_code)
-    except TimeoutError:
-        raise UnreachableError(TOO_SLOW) from None
-    fatal = ("filestream: fatal", *(("file transfer: upload", "runfiles:") if has_media else ()))
-    for entry in map(json.loads, log_file.read_bytes().split(b"\n")[:-1]):
-        if entry["level"].startswith("ERROR") and entry["msg"].startswith(fatal):
-            raise ConnectionError(f"the server refused a part of the upload ({entry['msg']})")
+        return wandb.Api(timeout=setting("init_timeout", CONNECT_SECONDS))
+    except wandb.Error as error:
+        raise UnavailableError(one_line(error)) from error

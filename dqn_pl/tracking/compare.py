@@ -1,19 +1,22 @@
 """Makes a sweep's comparison in W&B: a saved view of its runs, and a run that holds its report."""
 
 import re
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import wandb
 
 from dqn_pl.config import identity
 from dqn_pl.runs.study import Manifest, StudyFolder
+from dqn_pl.support import terminal
 from dqn_pl.tracking import client
 from dqn_pl.tracking.destination import Destination, begun_trials, fitting_group, recall
-from dqn_pl.tracking.history import Line
-from dqn_pl.tracking.messages import Connected, Failed
-from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Subject, Upload
+from dqn_pl.tracking.live import how_to_upload
+from dqn_pl.tracking.sync import sync_runs
+from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Upload
+
+if TYPE_CHECKING:  # `sync` of single runs does not pay for matplotlib
+    from dqn_pl.report import Report
 
 _SECTIONS = {
     "Score": {"eval/score_mean": "Evaluation score", "train/score": "Training score"},
@@ -23,67 +26,53 @@ _SECTIONS = {
 _MOST_CURVES = 100
 
 
-def compare(
-    command: Connection,
-    our_mode: str,
-    folder: Path,
-    tables: dict[str, list[list[Any]]],
-    figures: dict[str, Path],
-) -> None:
-    """Sends its setup, and then the view's link if it is online."""
-    setup = client.set_up(our_mode)
-    command.send(setup)
-    if setup.mode == "disabled" or (setup.mode == "online" and not setup.logged_in):
+def publish(sweep: StudyFolder, report: "Report", our_mode: str) -> None:
+    """The end of a sweep. It first sends whatever an outage has kept from its trials."""
+    if our_mode == "disabled" or not begun_trials(sweep):
         return
-    sweep = StudyFolder(folder)
-    manifest = sweep.read()
-    trials = [recall(run).over(setup.chosen) for run in begun_trials(sweep)]
-    if not trials:
-        return
+    try:
+        with client.session(our_mode) as mode:
+            if mode == "online":
+                sync_runs(begun_trials(sweep), Destination(), say=lambda _: None)
+            if mode != "disabled":
+                link = compare(sweep, report, online=mode == "online")
+                terminal.say(f"W&B: {link or f'offline; {how_to_upload(sweep.path)}'}")
+    except Exception as error:  # the study's own result does not depend on W&B
+        reason = client.one_line(error)
+        terminal.complain(f"W&B: {reason} Nothing is lost; {how_to_upload(sweep.path)}")
+
+
+def compare(sweep: StudyFolder, report: "Report", online: bool) -> str | None:
+    """Returns the view's link, if it is online. Call it in a session, once a trial has begun."""
+    manifest, folder = sweep.read(), sweep.path
+    trials = [recall(run).over(client.chosen_destination()) for run in begun_trials(sweep)]
     shared = trials[0].model_dump(include={"project", "entity", "group", "tags"})
-    destination = Destination(**shared).over(Destination.read(folder))
-    subject = Subject(
-        folder, manifest.wandb_id, f"{manifest.name} summary", manifest.name, "summary", {}
-    )
-    with Upload(subject, destination) as upload:
-        if setup.mode == "online":
+    chosen = Destination(**shared).over(Destination.read(folder))
+    name = manifest.name
+    defaults = Destination(run_id=manifest.wandb_id, name=f"{name} summary", group=name)
+    tables = {"results": report.trials, "table": report.cells}
+    content = {"report": identity.fingerprint(str(tables))}
+    with Upload(folder, chosen, defaults, config={}) as upload:
+        if online:
             upload.connect()
-        try:
-            _log_report(upload, tables, figures, setup.finish_seconds)
-        except Exception as error:  # the view does not depend on it
-            command.send(Failed.by(ConnectionError(f"the summary run is incomplete ({error})")))
-    if setup.mode == "online":
-        groups = sorted({fitting_group(trial.group or manifest.name) for trial in trials})
-        command.send(Connected(_saved_view(folder, manifest, groups)))
+        if not upload.is_current([], content):
+            upload.open("summary", **NOT_THIS_MACHINE)
+            images = {key: wandb.Image(str(path)) for key, path in report.figures.items()}
+            upload.run.log(content | images | {key: _table(*rows) for key, rows in tables.items()})
+            upload.finish({}, 0)
+    groups = sorted({fitting_group(trial.group or name) for trial in trials})
+    return _saved_view(folder, manifest, groups) if online else None
 
 
-def _log_report(
-    upload: Upload, tables: dict[str, list[list[Any]]], figures: dict[str, Path], seconds: float
-) -> None:
-    # Past step 0, so that no line of unknown content is taken for this one.
-    content = Line({"agent_steps": 1, "report": identity.fingerprint(str(tables))})
-    is_new = upload.missing([content])
-    if not is_new and upload.is_current({}):
-        return
-    upload.open(seconds, **NOT_THIS_MACHINE)
-    if is_new:
-        upload.run.log(
-            # Mixed types, because a varied key may be a number in one trial and null in another.
-            {
-                name: wandb.Table(list(rows[0]), list(rows[1:]), allow_mixed_types=True)
-                for name, rows in tables.items()
-            }
-            | {name: wandb.Image(str(path)) for name, path in figures.items()}
-        )
-    upload.finish({}, 0)
+def _table(columns: list[Any], *rows: list[Any]) -> wandb.Table:
+    # Mixed types, because a varied key may be a number in one trial and null in another.
+    return wandb.Table(list(columns), list(rows), allow_mixed_types=True)
 
 
 def _saved_view(folder: Path, manifest: Manifest, groups: list[str]) -> str:
     """Its link. A view is saved once, so that what the user then changes in it stays."""
     destination = Destination.read(folder)
-    entity, project = destination.entity, destination.project
-    if not (entity and project):
-        raise ConnectionError("there is no project to save the view in")
+    entity, project = str(destination.entity), str(destination.project)
     several_games = len({trial.game for trial in manifest.trials.values()}) > 1
     shown = [client.settings().base_url, entity, project, groups, several_games]
     if destination.view_url is None or destination.view_hash != identity.fingerprint(shown):

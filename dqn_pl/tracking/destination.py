@@ -14,7 +14,6 @@ from dqn_pl.runs.study import StudyFolder
 from dqn_pl.support.errors import InputError
 
 FILE = "wandb.json"
-DEFAULT_PROJECT = "dqn_pl"
 _LONGEST_GROUP = 128  # servers refuse more
 
 
@@ -30,9 +29,6 @@ class Destination(BaseModel):
     run_id: str | None = None
     sweep_id: str | None = None
     sweep_values: dict[str, Any] | None = None
-    # How the last whole upload ended: W&B's count of lines, and a hash of the config and summary.
-    uploaded_lines: int | None = None
-    uploaded_hash: str | None = None
     # A sweep's saved view, and a hash of what it shows.
     view_url: str | None = None
     view_hash: str | None = None
@@ -79,10 +75,8 @@ def recall(run: RunFolder) -> Destination:
 
 
 def _stored(run: RunFolder) -> Destination:
-    # Format 1 has no wandb.json, but its config.yaml always names the project.
-    if run.config.exists() and not (run.path / FILE).exists():
-        return Destination.of_keys(run.read_config().wandb)
-    return Destination.read(run.path)
+    keys = run.read_config().wandb if run.config.exists() else WandbConfig()
+    return Destination.read(run.path).over(Destination.of_keys(keys))
 
 
 def fitting_group(name: str) -> str:

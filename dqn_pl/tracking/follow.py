@@ -1,76 +1,76 @@
-"""Uploads a run while it trains. This is the other end of `live.LiveUpload`."""
+"""Uploads a run while it trains. This is the process that `live.LiveUpload` starts.
 
+Each message is a line of JSON. It hears where the record is, and at the end the summary. It says
+"mode" or "refused", then any of "link", "trouble" and "stop", and last "done".
+"""
+
+import json
 import os
 import signal
-from multiprocessing.connection import Connection
+import sys
+import threading
+from concurrent.futures import Future, wait
+from typing import Any
 
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.support.errors import InputError, RunError
+from dqn_pl.support.signals import STOP_SIGNALS
 from dqn_pl.tracking import client
 from dqn_pl.tracking.destination import Destination
 from dqn_pl.tracking.history import RecordReader
-from dqn_pl.tracking.messages import Connected, Failed
-from dqn_pl.tracking.upload import BusyError, Subject, Upload
+from dqn_pl.tracking.upload import Upload
 
 _POLL_SECONDS = 0.5
 _RECONNECT_SECONDS = 30
 
 
-class _LastSave:
-    """Finds how much of the record is saved: its length just before last.ckpt was replaced."""
-
-    def __init__(self, run: RunFolder, saved_bytes: int) -> None:
-        self._run, self._saved, self._length = run, saved_bytes, saved_bytes
-        self._stamp = self._read_stamp()
-
-    def _read_stamp(self) -> int:
-        return self._run.last.stat().st_mtime_ns if self._run.last.exists() else 0
-
-    def record_bytes(self) -> int:
-        length = self._run.metrics.stat().st_size if self._run.metrics.exists() else 0
-        if (stamp := self._read_stamp()) != self._stamp:
-            self._saved, self._stamp = self._length, stamp
-        self._length = length
-        return self._saved
+def _say(*message: Any) -> None:
+    print(json.dumps(message), flush=True)
 
 
-def follow(trainer: Connection, our_mode: str) -> None:
-    setup = client.set_up(our_mode)
-    trainer.send(setup)
-    folder, earlier_bytes, only_saved_rows = trainer.recv()
-    run = RunFolder(folder)
-    record, last_save = RecordReader(run), _LastSave(run, earlier_bytes)
-    with Upload(Subject.of(run), Destination.read(folder)) as upload:
-        if setup.mode == "offline":
-            record.read(earlier_bytes)  # an earlier start's files hold these rows
-        elif not _connect(upload, trainer):
-            return
+def _listen(ending: Future[Any]) -> None:
+    for line in sys.stdin:
+        ending.set_result(json.loads(line))
+    # Training is gone. The client's own exit would upload on, and could meet a resumed run.
+    os._exit(0)
+
+
+def _follow(mode: str, folder: str, earlier_bytes: int, trainer_pid: int) -> None:
+    run, ending = RunFolder(folder), Future[Any]()
+    threading.Thread(target=_listen, args=[ending], daemon=True).start()
+    destination = Destination.read(run.path).over(client.chosen_destination())
+    destination.write(run.path)  # for a later `sync`, in a shell without these variables
+    # Offline, an earlier start's files hold the earlier rows. Online, the ledger knows.
+    record = RecordReader(run, earlier_bytes if mode == "offline" else 0)
+    with Upload.of_run(run, destination) as upload:
+        while mode == "online":
+            try:
+                upload.connect()
+                break
+            except RunError as error:
+                _say("trouble", str(error))
+                if wait([ending], _RECONNECT_SECONDS).done:
+                    return
         upload.open(
-            setup.finish_seconds,
-            x_stats_pid=os.getppid(),
-            stop_fn=lambda: os.kill(os.getppid(), signal.SIGINT),  # W&B's Stop button
+            "train",
+            x_stats_pid=trainer_pid,
+            x_file_stream_retry_wait_max_seconds=10,  # so that an outage's end is seen in time
+            stop_fn=lambda: _say("stop"),  # W&B's Stop button
         )
-        if setup.mode == "online":
-            trainer.send(Connected(upload.url))
-        while not trainer.poll(_POLL_SECONDS):
-            lines = record.read(last_save.record_bytes() if only_saved_rows else None)
-            upload.send(upload.missing(lines))
-        summary, exit_code = trainer.recv()
-        if only_saved_rows and exit_code == 1 and not summary:  # a crash, which saved nothing
-            lines = record.read(last_save.record_bytes())
-        else:
-            lines = record.read(complete=True)
-        upload.send(upload.missing(lines))
-        upload.finish(summary, exit_code)
+        _say("link", upload.url)
+        while not wait([ending], _POLL_SECONDS).done:
+            upload.send(record.read())
+        upload.send(record.read())
+        upload.finish(*ending.result())
 
 
-def _connect(upload: Upload, trainer: Connection) -> bool:
-    """Keeps trying until training ends."""
-    while True:
-        try:
-            upload.connect()
-        except (client.UnreachableError, BusyError) as error:
-            trainer.send(Failed.by(error))
-            if trainer.poll(_RECONNECT_SECONDS):
-                return False
-        else:
-            return True
+if __name__ == "__main__":
+    for number in STOP_SIGNALS:  # Slurm signals every process of a job
+        signal.signal(number, signal.SIG_IGN)
+    try:
+        _say("mode", mode := client.start(sys.argv.pop()), client.finish_seconds())
+        _follow(mode, *json.loads(input()))
+    except Exception as error:
+        _say("refused" if isinstance(error, InputError) else "trouble", client.one_line(error))
+    _say("done")
+    os._exit(0)

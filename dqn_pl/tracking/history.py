@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Container
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -15,8 +15,7 @@ from dqn_pl.runs.metrics import parse_rows
 _NOT_OURS = "-"
 
 
-@dataclass
-class Line:
+class Line(NamedTuple):
     values: dict[str, Any]
     video: Path | None = None
 
@@ -28,43 +27,47 @@ class Line:
     def digest(self) -> str:
         """Equal for a row and for its repetition after a kill, which differs only in timing."""
         values = {key: value for key, value in self.values.items() if key != "wall_seconds"}
-        return xxhash.xxh3_64_hexdigest(
-            json.dumps([values, bool(self.video)], sort_keys=True).encode()
-        )
+        text = json.dumps([values, bool(self.video)], sort_keys=True)
+        return xxhash.xxh3_64_hexdigest(text.encode())
 
 
 class RecordReader:
-    """Gives each row and each video of a run once, in order, while the run adds more."""
+    """Gives each row and each video of a run once, while the run adds more."""
 
-    def __init__(self, run: RunFolder) -> None:
-        self._run, self._offset, self._steps = run, 0, 0
-        self._videos_read: set[int] = set()
+    def __init__(self, run: RunFolder, offset: int = 0) -> None:
+        self._run, self._offset = run, offset
+        self._videos_read: set[Path] = set()
 
-    def read(self, end: int | None = None, complete: bool = False) -> list[Line]:
-        """What is new before byte `end`. A video waits for a later row, unless `complete`."""
-        lines = [Line(row) for row in parse_rows(self._whole_rows(end), self._run.metrics)]
-        self._steps = lines[-1].agent_steps if lines else self._steps
-        videos = []
-        for path in sorted(self._run.video(0).parent.glob("step-*")):
+    def read(self) -> list[Line]:
+        lines = [Line(row) for row in parse_rows(self._whole_rows(), self._run.metrics)]
+        for path in set(self._run.video(0).parent.glob("step-*")) - self._videos_read:
             digits = path.stem.removeprefix("step-")
-            if path.suffix not in (".mp4", ".webm") or not digits.isdecimal():
-                continue
-            if (steps := int(digits)) not in self._videos_read and (
-                complete or steps < self._steps
-            ):
-                self._videos_read.add(steps)
-                videos.append(Line({"agent_steps": steps}, path))
-        return sorted(lines + videos, key=lambda line: line.agent_steps) if videos else lines
+            if path.suffix in (".mp4", ".webm") and digits.isdecimal():
+                lines.append(Line({"agent_steps": int(digits)}, path))
+            self._videos_read.add(path)
+        return sorted(lines, key=lambda line: line.agent_steps)
 
-    def _whole_rows(self, end: int | None) -> bytes:
+    def _whole_rows(self) -> bytes:
         if not self._run.metrics.exists():
             return b""
         with self._run.metrics.open("rb") as file:
             file.seek(self._offset)
-            content = file.read(-1 if end is None else end - self._offset)
+            content = file.read()
         content = content[: content.rfind(b"\n") + 1]
         self._offset += len(content)
         return content
+
+
+class Held(NamedTuple):
+    """What the server has of a run."""
+
+    lines: int = 0
+    summary: dict[str, Any] = {}  # W&B adds the last value of each metric to it
+    video_sizes: Container[int] = ()
+
+    def lacks_file_of(self, line: Line) -> bool:
+        """A video's file travels apart from its line, so it may have been cut off alone."""
+        return line.video is not None and line.video.stat().st_size not in self.video_sizes
 
 
 class Ledger:
@@ -74,37 +77,29 @@ class Ledger:
     list has arrived, however an upload ended. Its format version is wandb.json's.
     """
 
-    def __init__(self, folder: Path, held_lines: int, held_steps: int) -> None:
-        self._path, self._held_lines, self._held_steps = (
-            folder / "wandb.sent",
-            held_lines,
-            held_steps,
-        )
+    def __init__(self, folder: Path, held: Held) -> None:
+        self._path, self._held, self._saved = folder / "wandb.sent", held, 0
         written = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
-        self.digests = written[:held_lines]
+        self.digests = written[: held.lines]
         self._unmatched = Counter(self.digests)
-        storage.write_text(self._path, "".join(f"{digest}\n" for digest in self.digests))
-
-    @property
-    def lines(self) -> int:
-        """How many the server has, once all that is entered has arrived."""
-        return max(len(self.digests), self._held_lines)
 
     def enter(self, lines: list[Line]) -> list[Line]:
-        """Returns the lines that the server lacks, which must then be sent."""
-        start, missing = len(self.digests), []
+        """Returns the lines that the server lacks. Call `save` before sending them."""
+        missing = []
         for line in lines:
             digest = line.digest
-            if self._unmatched[digest]:
+            if self._unmatched[digest] and not self._held.lacks_file_of(line):
                 self._unmatched[digest] -= 1
                 continue
             # The server may hold lines sent without this file: by `wandb sync`, or from a copy.
-            unaccounted = max(0, self._held_lines - len(self.digests))
-            if not unaccounted or line.agent_steps > self._held_steps:
+            unaccounted = max(0, self._held.lines - len(self.digests))
+            if not unaccounted or line.agent_steps > self._held.summary.get("agent_steps", 0):
                 self.digests += [_NOT_OURS] * unaccounted
                 missing.append(line)
             self.digests.append(digest)
-        if len(self.digests) > start:
-            with storage.writing(self._path), self._path.open("a") as file:
-                file.writelines(f"{digest}\n" for digest in self.digests[start:])
         return missing
+
+    def save(self) -> None:
+        with storage.writing(self._path), self._path.open("a" if self._saved else "w") as file:
+            file.writelines(f"{digest}\n" for digest in self.digests[self._saved :])
+        self._saved = len(self.digests)

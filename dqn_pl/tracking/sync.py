@@ -1,56 +1,52 @@
-"""Uploads runs afterwards, from their folders alone."""
+"""Uploads runs afterwards, from their folders alone. It needs an online `client.session`."""
 
-from collections.abc import Iterator
-from multiprocessing.connection import Connection
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.support import terminal
+from dqn_pl.support.errors import RunError
 from dqn_pl.tracking import client
 from dqn_pl.tracking.destination import Destination, recall
-from dqn_pl.tracking.history import Line, RecordReader
-from dqn_pl.tracking.messages import Failed, Synced
-from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Subject, Upload
+from dqn_pl.tracking.history import RecordReader
+from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Upload
 
 _ROW_BYTES = 300
 _SLOW_BYTES_A_SECOND = 100_000
 
 
-def sync(command: Connection, folders: list[Path], asked: Destination) -> None:
-    """Sends its setup, and then for each run the fractions done and a Synced or a Failed."""
-    setup = client.set_up("sync")
-    command.send(setup)
-    if not setup.logged_in:
-        return
-    for run in map(RunFolder, folders):
+def sync_runs(runs: list[RunFolder], asked: Destination, say: Callable[[str], object]) -> None:
+    """Goes on past a run that fails, and raises at the end."""
+    failures = 0
+    for number, run in enumerate(runs, start=1):
         try:
-            command.send(_sync_run(command, run, asked.over(recall(run)).over(setup.chosen)))
+            with terminal.console().status(f"Uploading run {number:,} of {len(runs):,}"):
+                new, url = _sync_run(run, asked)
+        except client.UnavailableError:  # every other run would wait as long
+            raise
         except Exception as error:
-            command.send(Failed.by(error))
-            if isinstance(error, client.UnreachableError):  # every other run would wait as long
-                return
+            terminal.complain(f"{run.path}: {client.one_line(error)}")
+            failures += 1
+        else:
+            sent = terminal.plural(new, "new row") if new else "up to date"
+            say(f"[{number}/{len(runs)}] {run.path}: {sent}, {url}")
+    if failures:
+        raise RunError(f"{failures:,} of {terminal.plural(len(runs), 'run')} did not upload.")
 
 
-def _sync_run(command: Connection, run: RunFolder, destination: Destination) -> Synced:
+def _sync_run(run: RunFolder, asked: Destination) -> tuple[int, str]:
+    """Returns how many lines were new, and the run's link."""
     summary = _summary(run)  # first: a live run's summary must not get ahead of its rows
-    lines = RecordReader(run).read(complete=True)
-    with Upload(Subject.of(run), destination) as upload:
+    lines = RecordReader(run).read()
+    with Upload.of_run(run, asked.over(recall(run)).over(client.chosen_destination())) as upload:
         upload.connect()
-        missing = upload.missing(lines)
-        if missing or not upload.is_current(summary):
-            size = sum(line.video.stat().st_size if line.video else _ROW_BYTES for line in lines)
-            seconds = client.FINISH_SECONDS + size / _SLOW_BYTES_A_SECOND
-            upload.open(client.settings().finish_timeout or seconds, **NOT_THIS_MACHINE)
-            upload.send(_with_progress(missing, command))
-            upload.finish(summary, int(not summary or summary["diverged"]))
-        return Synced(len(missing), upload.url)
-
-
-def _with_progress(lines: list[Line], command: Connection) -> Iterator[Line]:
-    for index, line in enumerate(lines, start=1):
-        yield line
-        if index % 100 == 0:
-            command.send(index / len(lines))
+        if upload.is_current(lines, summary):
+            return 0, upload.url
+        size = sum(line.video.stat().st_size if line.video else _ROW_BYTES for line in lines)
+        upload.open("train", size / _SLOW_BYTES_A_SECOND, **NOT_THIS_MACHINE)
+        new = upload.send(lines)
+        upload.finish(summary, int(not summary or summary["diverged"]))
+        return new, upload.url
 
 
 def _summary(run: RunFolder) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """One connection to one W&B run: it sends the lines that the server lacks."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import wandb
 from filelock import FileLock, Timeout
@@ -12,14 +12,10 @@ from filelock import FileLock, Timeout
 from dqn_pl.config import identity, redaction
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.support.errors import RunError
 from dqn_pl.tracking import client
-from dqn_pl.tracking.destination import (
-    DEFAULT_PROJECT,
-    Destination,
-    fitting_group,
-    sweep_of,
-)
-from dqn_pl.tracking.history import Ledger, Line
+from dqn_pl.tracking.destination import Destination, fitting_group, sweep_of
+from dqn_pl.tracking.history import Held, Ledger, Line
 
 # A run that is uploaded later may have trained on another machine.
 NOT_THIS_MACHINE = {
@@ -28,137 +24,128 @@ NOT_THIS_MACHINE = {
     "x_disable_stats": True,
     "x_save_requirements": False,
 }
+_CONFIRMING_PAUSES = 0, 0.5, 1, 2  # seconds: the server may count a line after it has taken it
 
 
-class BusyError(Exception):
-    """Another process is uploading this folder."""
+class Upload(ExitStack):
+    """`chosen` is remembered in the folder, and `defaults` fill what it leaves open."""
 
-
-@dataclass
-class Subject:
-    """A W&B run as we would name it if nobody chose otherwise."""
-
-    folder: Path
-    run_id: str
-    name: str
-    group: str
-    job_type: str
-    config: dict[str, Any]
+    def __init__(
+        self, folder: Path, chosen: Destination, defaults: Destination, config: dict[str, Any]
+    ) -> None:
+        super().__init__()
+        self._folder, self._chosen = folder, chosen
+        self._where = chosen.over(defaults).over(Destination(project="dqn_pl"))
+        self._config = (chosen.sweep_values or {}) | config
+        self._api: wandb.Api | None = None  # offline there is none, and no ledger
+        self._ledger: Ledger | None = None
+        self._videos: list[Line] = []
+        self.url = ""
 
     @classmethod
-    def of(cls, run: RunFolder) -> "Subject":
+    def of_run(cls, run: RunFolder, chosen: Destination) -> Self:
         config, sweep = run.read_config(), sweep_of(run)
         variant, game = config.variant or config.recipe, config.env.id
         labels = {"game": game, "variant": variant}
         if sweep:  # its view groups by this when it has several games
             labels["game_variant"] = f"{game}: {variant}"
-        return cls(
-            run.path,
-            run.wandb_id,
-            f"{variant} {game} seed {config.seed}",
-            sweep.read().name if sweep else identity.group_name(config, run.sources_fingerprint()),
-            "train",
-            redaction.public(config) | labels,
+        group = (
+            sweep.read().name if sweep else identity.group_name(config, run.sources_fingerprint())
         )
-
-
-class Upload(ExitStack):
-    """One connection to one W&B run. Online, it holds the folder's ledger until it is closed."""
-
-    def __init__(self, subject: Subject, destination: Destination) -> None:
-        super().__init__()
-        self._folder, self._destination = subject.folder, destination
-        self._config = (destination.sweep_values or {}) | subject.config
-        self._names: dict[str, Any] = {
-            "entity": destination.entity,
-            "project": destination.project or DEFAULT_PROJECT,
-            "run_id": destination.run_id or subject.run_id,
-            "run_name": destination.name or subject.name,
-            "run_group": fitting_group(destination.group or subject.group),
-            "run_tags": destination.tags,
-            "run_job_type": subject.job_type,
-            "sweep_id": destination.sweep_id,
-        }
-        self._ledger: Ledger | None = None
-        self._unconfirmed: set[str] = set()
-        self._doubtful_videos: list[tuple[Path, int]] = []
-        self._has_media = False
-        self.run: wandb.Run
+        name = f"{variant} {game} seed {config.seed}"
+        defaults = Destination(run_id=run.wandb_id, name=name, group=group)
+        return cls(run.path, chosen, defaults, redaction.public(config) | labels)
 
     def connect(self) -> None:
-        """Learns what the server holds. Without this call, every line counts as missing."""
-        lock = FileLock(self._folder / ".wandb.lock")
+        """Goes online, and holds the folder's ledger until the upload is closed."""
+        self._api = client.connect()
         with storage.writing(self._folder):
             try:
-                lock.acquire(timeout=1)
+                self.enter_context(FileLock(self._folder / ".wandb.lock", timeout=1))
             except Timeout:
-                raise BusyError("another process is uploading it") from None
-        with ExitStack() as stack:  # a failure frees the lock, for a `sync` to take
-            stack.callback(lock.release)
-            held = client.held_by_server(*(self._names[k] for k in ("entity", "project", "run_id")))
-            self._ledger = Ledger(self._folder, held.lines, held.agent_steps)
-            self.push(stack.pop_all())
-        confirmed = self._destination.uploaded_lines or 0
-        if confirmed != held.lines:
-            self._destination.uploaded_hash = None
-        if confirmed > held.lines:  # it has moved to another project or server
-            self._destination.uploaded_lines = confirmed = 0
-        self._unconfirmed = set(self._ledger.digests[confirmed:])
+                raise RunError("Another process is uploading it.") from None
 
-    def missing(self, lines: list[Line]) -> list[Line]:
-        # A video's file travels apart from its line, so it may have been cut off alone.
-        self._doubtful_videos += [
-            (line.video, line.agent_steps)
-            for line in lines
-            if line.video and line.digest in self._unconfirmed
-        ]
-        return self._ledger.enter(lines) if self._ledger else lines
+    def _held(self) -> Held:
+        assert self._api
+        self._api.flush()
+        entity = self._where.entity or self._api.default_entity
+        run = self._api.run(f"{entity}/{self._where.project}/{self._where.run_id}")
+        self._remember(run)
+        videos = run.files(pattern="media/videos/%") if "video" in run.summary_metrics else []
+        return Held(run.history_line_count or 0, run.summary_metrics, {v.size for v in videos})
 
-    def is_current(self, summary: Mapping[str, Any]) -> bool:
-        """Whether the last upload was whole, and had this config and summary."""
-        return self._destination.uploaded_hash == self._hash(summary)
+    def _remember(self, run: Any) -> None:
+        """Defaults are stored only now that the server has the run."""
+        Destination(entity=run.entity, project=run.project).over(self._chosen).write(self._folder)
+        self.url = run.url
 
-    def _hash(self, summary: Mapping[str, Any]) -> str:
-        return identity.fingerprint([self._names, self._config, _uploaded(summary)])
+    def is_current(self, lines: list[Line], summary: Mapping[str, Any]) -> bool:
+        """Whether the server is known to have all of this. It may not have the run at all."""
+        if self._api:
+            with suppress(wandb.Error):
+                held = self._held()
+                has_summary = _uploaded(summary).items() <= held.summary.items()
+                return has_summary and not Ledger(self._folder, held).enter(lines)
+        return False
 
-    @property
-    def url(self) -> str:
-        names = {key: self._names[key] for key in ("entity", "project", "run_id")}
-        return client.settings().model_copy(update=names).run_url
-
-    def open(self, finish_seconds: float, **settings: Any) -> None:
-        settings |= self._names | {"finish_timeout": finish_seconds}
-        self.run = client.open_run(self._folder, self._config, **settings)
+    def open(self, job_type: str, more_seconds: float = 0, **more_settings: Any) -> None:
+        where = self._where
+        self.run = wandb.init(
+            dir=client.setting("root_dir", self._folder.absolute()),
+            entity=where.entity,
+            project=where.project,
+            id=where.run_id,
+            name=where.name,
+            group=fitting_group(str(where.group)),
+            tags=where.tags,
+            job_type=job_type,
+            config=self._config,
+            resume="allow",
+            reinit="create_new",
+            save_code=False,  # a git diff could hold a config's secrets
+            settings=wandb.Settings(
+                sweep_id=where.sweep_id,
+                console="off",
+                program="dqn-pl",
+                init_timeout=client.setting("init_timeout", client.CONNECT_SECONDS),
+                finish_timeout=client.finish_seconds(more_seconds),
+                finish_timeout_raises=True,
+                **more_settings,
+            ),
+        )
         self.run.define_metric("agent_steps")
         self.run.define_metric("*", step_metric="agent_steps")
-        if self._ledger:
-            place = {"entity": self.run.entity, "project": self.run.project}
-            self._names |= place
-            self._destination = self._destination.model_copy(update=place | {"uploaded_hash": None})
-            self._destination.write(self._folder)
+        if self._api:
+            self._remember(self.run)
+            self._ledger = Ledger(self._folder, self._held() if self.run.resumed else Held())
 
-    def send(self, lines: Iterable[Line]) -> None:
-        """Give it what `missing` returned."""
-        while self._doubtful_videos:
-            self._bound_video(*self._doubtful_videos.pop())
-        for line in lines:
-            media = {"video": self._bound_video(line.video, line.agent_steps)} if line.video else {}
-            self.run.log(line.values | media)
-
-    def _bound_video(self, path: Path, agent_steps: int) -> wandb.Video:
-        """Uploads the file, under a name that is the same in every upload."""
-        video = wandb.Video(str(path), format="mp4" if path.suffix == ".mp4" else "webm")
-        video.bind_to_run(self.run, "video", agent_steps)
-        self._has_media = True
-        return video
+    def send(self, lines: list[Line]) -> int:
+        """Returns how many of them were new to the server."""
+        if self._ledger and lines:
+            lines = self._ledger.enter(lines)
+            self._ledger.save()
+        for values, path in lines:
+            kind: Any = path and path.suffix[1:]
+            self.run.log(values | ({"video": wandb.Video(str(path), format=kind)} if path else {}))
+        self._videos += [line for line in lines if line.video]
+        return len(lines)
 
     def finish(self, summary: Mapping[str, Any], exit_code: int) -> None:
+        """Raises unless everything has arrived. The client keeps quiet about a refusal."""
         self.run.summary.update(_uploaded(summary))
-        client.finish_run(self.run, exit_code, self._has_media)
-        if self._ledger:
-            self._destination.uploaded_lines = self._ledger.lines
-            self._destination.uploaded_hash = self._hash(summary)
-            self._destination.write(self._folder)
+        try:
+            self.run.finish(exit_code)
+        except TimeoutError:
+            raise RunError("The upload did not end in time.") from None
+        if self._ledger is None:
+            return
+        for pause in _CONFIRMING_PAUSES:
+            time.sleep(pause)
+            held = self._held()
+            has_videos = not any(map(held.lacks_file_of, self._videos))
+            if held.lines >= len(self._ledger.digests) and has_videos:
+                return
+        raise RunError("The server does not show all that it was sent.")
 
 
 def _uploaded(summary: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import DivergedError, RunError, Stopped, StopRequestedError
 from dqn_pl.support.signals import StopRequest
-from dqn_pl.tracking.live import LiveUpload, holds_rows_back
+from dqn_pl.tracking.live import LiveUpload
 from dqn_pl.training import messages, platform, resources
 from dqn_pl.training.checkpoint_io import RunCheckpointIO
 from dqn_pl.training.data import DQNData, act_as_rank_zero
@@ -102,8 +102,7 @@ class Training:
     def run_to_the_end(self, code: UserCode) -> dict[str, Any]:
         config, run, upload = self._config, self._run, self._upload
         self._start.prepare_folder(code)
-        tracked = upload.start(holds_rows_back(config, self._platform["hardware"]["device"]))
-        steps = self._start.steps
+        tracked, steps = upload.start(), self._start.steps
         terminal.say(
             messages.opening(
                 config, run, self._platform, self._replay_bytes, tracked, steps, self._graphed

@@ -29,7 +29,9 @@ def choose(config: Config, code: UserCode) -> RunFolder:
                 )
             run = RunFolder(f"{first.path}-{number}")
         if run is not first:
-            log.warning(f"{why}. So this trains anew, beside {first.path}, unless run_dir names that.")
+            log.warning(
+                f"{why}. So this trains anew, beside {first.path}, unless run_dir names that."
+            )
     refuse_parents_folder(config, run)
     storage.refuse_foreign(run.path, run.marker, "run_dir")
     return run

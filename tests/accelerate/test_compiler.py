@@ -54,8 +54,8 @@ def test_a_build_serves_only_what_it_was_made_for(monkeypatch, change):
     if change == "cpu":
         Path("cpu").write_text("-D__ANOTHER_INSTRUCTION_SET__")
     if change == "source":
-        Path("sources/common.h").write_text("/* edited */")
-    assert compiler.load("pool", **({"WIDTH": 1} if change == "constants" else {}))
+        Path("sources/stacks.c").write_text("/* edited */")
+    assert compiler.load("pool", *(["WIDTH=1"] if change == "constants" else []))
     assert builds() == len(cached()) == 2
     assert (compiler.fingerprint() == before) == (change == "constants")
 

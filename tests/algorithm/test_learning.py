@@ -54,7 +54,7 @@ def test_double_overestimates_less():
 
     def overestimate(double, seed):
         config = cartpole(CORRIDOR, casino, {"model.double": double, "seed": seed})
-        return load_agent(fit(config), trust_code=True).q_values([1, 0]).mean()
+        return load_agent(fit(config), trust_code=True).q_values(0).mean()
 
     plain, double = (np.mean([overestimate(d, seed) for seed in range(3)]) for d in (False, True))
     assert plain > 0.5 and double < plain / 2

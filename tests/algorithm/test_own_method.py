@@ -19,7 +19,7 @@ STATES = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 def test_it_gets_its_arguments_and_what_it_logs_is_recorded():
     plain, same, other = fit(cartpole()), *(fit(cartpole(method("Scaled", by=n))) for n in (1, 2))
     assert same_weights(plain, same) and not same_weights(plain, other)
-    assert [row["mine/by"] for row in read_metrics(other) if "mine/by" in row] == [2]
+    assert [row["mine/by"] for row in read_metrics(other) if "mine/by" in row] == [2, 2]
     assert load_agent(other).agent_steps  # its network is ours, so its code is not needed
 
 
@@ -37,7 +37,7 @@ def test_it_resumes_exactly_with_its_own_layers_state_and_random_numbers():
 
 def test_an_update_written_wholly_by_the_user_is_logged_but_cannot_prioritise():
     logged = set().union(*read_metrics(fit(cartpole(method("OwnUpdate")))))
-    assert "train/loss" in logged and "train/q_mean" not in logged
+    assert {"train/loss", "train/q_mean", "train/td_error"} <= logged
     with pytest.raises(ValueError, match="each transition's error"):
         fit(cartpole(method("OwnUpdate"), {"replay.prioritized": True}))
 
@@ -57,16 +57,15 @@ def test_a_mistake_is_named_before_a_folder_is_made(keys, cause, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("keys", [method("TanhNetwork"), callback("SwapActivation")])
-def test_an_edited_activation_reaches_the_target_network_and_the_loaded_agent(keys):
-    last = fit(cartpole(keys)) / "checkpoints/last.ckpt"
+def test_an_edited_activation_reaches_the_target_network_and_a_callback_may_not_make_it():
+    last = fit(cartpole(method("TanhNetwork"))) / "checkpoints/last.ckpt"
     module = DQNModule.load_from_checkpoint(last, trust_code=True)
-    for network in module.online, module.target, load_agent(last).network:
-        assert isinstance(network.head.layers.hidden[2], torch.nn.Tanh)
-    np.testing.assert_array_equal(load_agent(last).q_values(STATES), module.policy(STATES))
+    assert isinstance(module.target.head.layers.hidden[2], torch.nn.Tanh)
+    with pytest.raises(ValueError, match="Make such changes in a DQNModule"):
+        fit(cartpole(callback("SwapActivation")))
 
 
-@pytest.mark.parametrize("name", ["Hooked", "Normalised"])
+@pytest.mark.parametrize("name", ["Hooked", "Normalised", "TanhNetwork"])
 def test_a_network_that_needs_the_users_code_is_loaded_with_it_or_not_at_all(name):
     last = fit(cartpole(method(name))) / "checkpoints/last.ckpt"
     with pytest.raises(ValueError, match=f"own_methods.{name}"):

@@ -125,7 +125,8 @@ def test_an_illegal_action_is_never_the_next_one(double):
         batch = random_batch(torch.eye(2, dtype=bool)[[action] * 4])
         result = module.objective(module.online, module.target, batch)
         ahead = module.target(batch.next_observations)[:, action]
-        expected = batch.rewards + batch.discounts * ahead - result.q_taken
+        q = module.online(batch.observations)[range(4), batch.actions].detach()
+        expected = batch.rewards + batch.discounts * ahead - q
         torch.testing.assert_close(result.errors.detach(), expected)
 
 

@@ -84,4 +84,4 @@ def test_epsilon_counts_from_the_end_of_warmup(keys, after_warmup, expected):
 
 def test_the_learning_rate_anneals():
     config = load_config({"optimizer": {"lr": 1, "lr_anneal_steps": 100}})
-    assert schedules.learning_rate(config.optimizer, 50) == pytest.approx(0.55)
+    assert schedules.rate_factor(config.optimizer, 50) == pytest.approx(0.55)

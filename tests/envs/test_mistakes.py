@@ -7,7 +7,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Sequence, Text
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
 from helpers import cartpole, checkpoint
 from own_envs import Cue, define, showing
 
@@ -54,7 +54,8 @@ MISTAKES = {
     "other than 0 and 1": masked([0, -np.inf]),
     "allows no action": masked([0, 0]),
     "gymnasium.wrappers.DiscretizeAction": {"env.id": "Pendulum-v1"},
-    "ActionWrapper": define(action_space=MultiDiscrete([2, 2])),
+    "ActionWrapper": define(action_space=MultiBinary(2)),
+    "1,000,000 actions": define(action_space=MultiDiscrete([1000, 1000])),
     "not from gymnasium.spaces": define(action_space=2),
     "unexpected keyword argument 'colour'": define() | {"env.kwargs.colour": 1},
     "KeyError: '5x5'": {"env.id": "FrozenLake-v1", "env.kwargs.map_name": "5x5"},

@@ -101,7 +101,7 @@ def test_every_stored_transition_is_drawn_and_no_overwritten_one(monkeypatch, pr
 
 def test_one_unclipped_score_covers_all_lives(monkeypatch):
     seen = witness(monkeypatch, {"noop_max": 0}, life_frames=12)
-    assert [game for _ in range(9) for game in seen.step()] == [(21, 9)]
+    assert [game for _ in range(9) for game in seen.step()] == [(21, 9, None)]
     assert [t[2:4] for t in seen.transitions] == [(1, 0.5), (0, 0.5), (0, 0)] * 3
     assert seen.envs[0].ale.resets == 2  # one for each game
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, summary
+from helpers import ROOT, checkpoint, summary
 
 from dqn_pl import evaluate, fit, load_agent, read_metrics
 
@@ -41,8 +41,12 @@ def test_a_run_of_format_2_plays_as_it_did(name):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_run_of_format_2_goes_on_as_it_would_have(name):
     run = copy_of(name)
+    scale = checkpoint(run)["state_dict"].get("_loss.scale")
     before = read_metrics(run)[:-1]  # the last may average a part of a logging period
     rows = read_metrics(fit(run / "config.yaml", {"total_steps": 240}))
     assert summary(run)["agent_steps"] == 240 and rows[: len(before)] == before
+    if name == "loss":  # its parameter is trained from here on
+        assert checkpoint(run)["state_dict"]["_loss.scale"] != scale
+        return
     for key, values in EXPECTED[name]["up_to_240"].items():
         assert [row[key] for row in rows if key in row] == pytest.approx(values, rel=1e-3), key

@@ -39,7 +39,7 @@ def test_rows_and_summary_have_the_documented_keys(run):
         "git_commit",
         "hardware",
     } < result.keys()
-    assert (result["format_version"], result["threads"]) == (2, 1)
+    assert (result["format_version"], result["threads"]) == (3, 1)
 
 
 def test_a_run_folder_means_its_best_agent():
@@ -170,9 +170,9 @@ def test_a_containers_limit_counts(monkeypatch, line, limit_file, stat):
 @pytest.mark.parametrize("name", ["run.json", "summary.json", "checkpoints/last.ckpt"])
 def test_a_newer_format_is_refused(run, refused, name):
     if name.endswith("json"):
-        (run / name).write_text(json.dumps({"format_version": 3}))
+        (run / name).write_text(json.dumps({"format_version": 4}))
     else:
-        torch.save({"dqn_pl": {"format_version": 3}}, run / name)
+        torch.save({"dqn_pl": {"format_version": 4}}, run / name)
     assert "Upgrade dqn_pl" in refused("fit", "--config", "c.yaml")
 
 

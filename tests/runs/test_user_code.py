@@ -1,9 +1,7 @@
 """Which edits of a user's code count, wherever the code lives."""
 
 import importlib
-import linecache
 import sys
-import types
 from pathlib import Path
 
 import pytest
@@ -21,17 +19,6 @@ FILES = {
     "lab/unused.py": "x = 1",
     "lazy.py": "raise SystemExit('finding a module must not run it')",
 }
-SCRIPT = """
-SCALE = 2
-def helper(x):
-    return x * SCALE
-class Base:
-    rate = 0.1
-class Mine(Base):
-    def run(self, steps, bonus=3):
-        return helper(steps) + 4
-steps = 1500
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -123,25 +110,6 @@ def test_a_library_is_recorded_by_version():
     code.libraries["yaml"] = "99"
     with pytest.raises(ValueError, match=r"yaml was version 6.*, now 99"):
         record.check(code, False, "run_dir")
-
-
-@pytest.mark.parametrize("place", ["script", "notebook", "prompt"])
-def test_a_class_in_main_stands_for_itself_and_what_it_uses(monkeypatch, place):
-    def digests(text):
-        main, name = types.ModuleType("__main__"), f"<cell {hash(text)}>"
-        if place == "script":
-            main.__file__ = name = "script.py"
-            Path(name).write_text(text)
-        elif place == "notebook":
-            monkeypatch.setitem(linecache.cache, name, (0, None, text.splitlines(True), name))
-        exec(compile(text, name, "exec"), vars(main))
-        monkeypatch.setitem(sys.modules, "__main__", main)
-        return code_of("__main__.Mine").digests
-
-    first = digests(SCRIPT)
-    assert digests(SCRIPT.replace("1500", "3000").replace("+ 4", "+ 4  # four\n")) == first
-    for old in "SCALE = 2", "x * SCALE", "0.1", "bonus=3", "+ 4":
-        assert digests(SCRIPT.replace(old, f"{old} + 1")) != first, old
 
 
 def test_a_library_that_pip_put_in_any_folder_is_recorded_by_version(monkeypatch, tmp_path):

@@ -1,1 +1,0 @@
-"""Many runs together: sweeps that make them, and reports that compare them."""
