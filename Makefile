@@ -62,5 +62,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/all: pyproject.toml requirements.lock | $(BIN)/python
-	$(PIP) --editable ".[onnx,slurm,bench,dev]"
+	$(PIP) --editable ".[onnx,datasets,hub,pictures,tensorboard,slurm,bench,dev]"
 	touch .venv/core $@

@@ -2,8 +2,6 @@
 
 import importlib
 
-__version__ = "3.0.0"
-
 TYPE_CHECKING = (
     False  # not typing's: under `python -m`, the working folder could supply that module
 )

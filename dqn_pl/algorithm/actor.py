@@ -21,7 +21,9 @@ class Actor:
         self._rng = seeds.generator(seed, "exploration")
 
     def act(self, epsilon: float) -> list[AgentStep]:
-        """Takes one step in every environment."""
+        """Takes one step in every environment. An offline run has none."""
+        if not self.envs:
+            return []
         decision = self._decide() if self._asks_always else None
         actions = epsilon_greedy(
             lambda: (decision or self._decide()).values,

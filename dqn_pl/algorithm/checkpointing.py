@@ -11,7 +11,6 @@ from typing import Any, Self
 import lightning
 import torch
 
-from dqn_pl import envs
 from dqn_pl.algorithm import layers
 from dqn_pl.algorithm.clock import Clock
 from dqn_pl.algorithm.policy import Policy
@@ -20,6 +19,7 @@ from dqn_pl.algorithm.target_network import frozen_copy
 from dqn_pl.config import Config, identity, redaction
 from dqn_pl.config.keys import validate
 from dqn_pl.config.named_code import require_trust
+from dqn_pl.datasets.reading import spec_of_run
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import QNetwork
 from dqn_pl.networks.scaling import build_scaling
@@ -49,7 +49,7 @@ class CheckpointedModule(lightning.LightningModule):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
-        self.spec = envs.spec_of(config.env)
+        self.spec = spec_of_run(config)
         self.clock = Clock(config.env.num_envs, config.env.frame_skip)
         self.logged = LoggedValues(self.clock)
         # For the randomness in an update or a policy, such as that of noisy layers.

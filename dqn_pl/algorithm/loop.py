@@ -26,7 +26,7 @@ class TrainingLoop(IterableDataset[Batch | Windows]):
 
         while clock.steps < module.config.total_steps and not trainer.should_stop:
             steps = self.actor.act(module.epsilon)
-            clock.steps += len(steps)
+            clock.steps += module.config.env.num_envs
             self.experience.store(steps)
             yield from self.learn()
             self.end_step([step.finished for step in steps if step.finished])
@@ -50,6 +50,6 @@ class TrainingLoop(IterableDataset[Batch | Windows]):
     def __len__(self) -> int:
         # Without a length Lightning fetches a batch ahead, and the actor outruns the learner.
         # The extra one lets the steps after the last update be played.
-        count = len(self.actor.envs)
+        count = self.module.config.env.num_envs
         last_step = -(-self.module.config.total_steps // count) * count
         return self.experience.updates_due(max(last_step, self.module.clock.steps)) + 1

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 
-from dqn_pl import envs
 from dqn_pl.algorithm import optimizers, parts
 from dqn_pl.algorithm.checkpointing import CheckpointedModule
 from dqn_pl.algorithm.objectives import Losses, Objective
 from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.algorithm.target_network import follow, frozen_copy
 from dqn_pl.config import Config
+from dqn_pl.datasets.reading import sample_frames
 from dqn_pl.networks import QNetwork, build_network
 from dqn_pl.networks.losses import assert_shape
 from dqn_pl.replay import Batch, Experience, Windows
@@ -157,9 +157,8 @@ class DQNModule(CheckpointedModule):
         network = build_network(self.config.model, self.spec)
         if (background := network.scaling.background) is not None:
             seed, spec = seeds.derive(self.config.seed, "background"), self.spec
-            observations = envs.random_observations(self.config.env, seed, _BACKGROUND_FRAMES)
-            newest_frames = observations.reshape(-1, spec.frame_stack, *spec.frame_shape)[:, -1]
-            median = torch.from_numpy(newest_frames).median(0).values
+            frames, _ = sample_frames(self.config, seed, _BACKGROUND_FRAMES)
+            median = torch.from_numpy(frames).view(-1, *spec.frame_shape).median(0).values
             background.view(spec.frame_stack, *spec.frame_shape).copy_(median)
         return network
 

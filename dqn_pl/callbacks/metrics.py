@@ -107,7 +107,10 @@ class TrainingMetrics(Periodic):
             module.check_finite()
             values = (self._sums.cpu() / self._counts).tolist()
             means = {k: v for k, v in zip(_NAMES, values, strict=True) if not math.isnan(v)}
-            record(module, means | {"train/epsilon": module.epsilon})
+            record(
+                module,
+                means | ({} if module.config.replay.offline else {"train/epsilon": module.epsilon}),
+            )
         self._sums, self._counts = torch.zeros_like(self._sums), torch.zeros_like(self._counts)
         self._updates = 0
         self.done_at = module.clock.steps

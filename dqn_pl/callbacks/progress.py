@@ -40,9 +40,14 @@ class ProgressDisplay(StepCallback):
         scores = self._metrics.recent_scores
         score = terminal.number(statistics.fmean(scores) if scores else None)
         left = terminal.duration(max(0, total - steps) / speed) if speed else "-"
+        playing = f"score {score}  ε {module.epsilon:.2f}"
+        if module.config.replay.offline:
+            scored = module.trainer.callback_metrics.get("eval/score_mean")
+            playing = (
+                f"last evaluation {terminal.number(scored if scored is None else float(scored))}"
+            )
         line = (
-            f"{steps:,}/{total:,}  score {score}"
-            f"  ε {module.epsilon:.2f}  {speed:,.0f} steps/s"
+            f"{steps:,}/{total:,}  {playing}  {speed:,.0f} steps/s"
             f"  {f'{left} left' if module.clock.updates else 'warming up'}"
         )
         if self._live:

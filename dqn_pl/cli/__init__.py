@@ -7,15 +7,17 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dqn_pl import __version__
-from dqn_pl.cli import evaluate, export, fit, play, report, runs, sweep, sync
+from dqn_pl.cli import collect, evaluate, export, fit, play, push, report, runs, sweep, sync
 from dqn_pl.support.errors import InputError, exit_status
+from dqn_pl.support.version import __version__
 
 _COMMANDS = {
     "fit": fit,
     "evaluate": evaluate,
     "play": play,
     "export": export,
+    "push": push,
+    "collect": collect,
     "sweep": sweep,
     "runs": runs,
     "report": report,

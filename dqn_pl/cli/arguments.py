@@ -13,9 +13,15 @@ from dqn_pl.config.values import Count
 from dqn_pl.support.errors import InputError
 
 # Taken as typed: a folder named 1e3 or a run named "a: b" is not YAML.
-_TEXT_KEYS = {"recipe", "variant", "run_dir", "init_from", "branch_from", "env.id"} | {
-    f"wandb.{key}" for key in ("project", "entity", "group", "name")
-}
+_TEXT_KEYS = {
+    "recipe",
+    "variant",
+    "run_dir",
+    "init_from",
+    "branch_from",
+    "env.id",
+    "replay.dataset",
+} | {f"wandb.{key}" for key in ("project", "entity", "group", "name")}
 
 
 def overrides(words: list[str]) -> list[dict[str, Any]]:
@@ -48,7 +54,7 @@ def add_run(parser: argparse.ArgumentParser, optional: bool = False) -> None:
         "run",
         metavar="RUN",
         nargs="?" if optional else None,
-        help="a run folder (its best agent, or else its last) or a checkpoint file",
+        help="a run folder (its best agent, or else its last), a checkpoint file, or hf://USER/NAME",
     )
     parser.add_argument(
         "--trust_code", action="store_true", help="import the class or module that it names"

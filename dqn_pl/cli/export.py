@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     arguments.check_output(args.out, (".onnx",))
     require_extra("onnx", "onnx", "onnxscript")
-    from dqn_pl.evaluation.export import export_onnx, input_in_words
+    from dqn_pl.evaluation.export import export_onnx, instructions
     from dqn_pl.evaluation.loading import load_agent
 
     agent = load_agent(args.run, trust_code=args.trust_code)
@@ -26,5 +26,5 @@ def run(args: argparse.Namespace) -> None:
     actions = ", ".join(names) if len(names) <= 18 else f"{names[0]} to {names[-1]}"
     terminal.say(
         f"Wrote {args.out}: observations {shape} ({agent.spec.dtype}) in, Q-values of the actions"
-        f" {actions} out.\n{input_in_words(agent)}"
+        f" {actions} out.\n{instructions(agent)}"
     )

@@ -5,6 +5,7 @@ import argparse
 from dqn_pl.cli import arguments
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
+from dqn_pl.support.imports import require_extra
 
 _MAX_SECONDS = 300
 
@@ -19,6 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the value around a reward, as in the 2013 paper's Figure 3: .png, .pdf or .svg",
     )
     parser.add_argument(
+        "--embedding",
+        type=arguments.path,
+        metavar="FILE",
+        help="the t-SNE map of its states, as in the 2015 paper's Figure 4: .png, .pdf or .svg",
+    )
+    parser.add_argument(
+        "--saliency", action="store_true", help="show in the video what the agent looks at"
+    )
+    parser.add_argument(
         "--seconds",
         type=float,
         default=30,
@@ -29,23 +39,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if not args.out and not args.figure:
-        raise InputError("Give --out FILE, --figure FILE or both.")
+    if not (args.out or args.figure or args.embedding):
+        raise InputError("Give --out FILE, --figure FILE or --embedding FILE.")
+    if args.saliency and not args.out:
+        raise InputError("--saliency is shown in the video. Give --out FILE.")
+    if args.embedding:
+        require_extra("pictures", "sklearn")
     if args.out:
         arguments.check_output(args.out, (".mp4", ".webm", ".gif"))
-    if args.figure:
-        arguments.check_output(args.figure, (".png", ".pdf", ".svg"))
+    for picture in filter(None, (args.figure, args.embedding)):
+        arguments.check_output(picture, (".png", ".pdf", ".svg"))
     if not 0 < args.seconds <= _MAX_SECONDS:
         raise InputError(f"--seconds should be above 0 and at most {_MAX_SECONDS}.")
     from dqn_pl.evaluation.loading import load_agent
+    from dqn_pl.evaluation.recording.embedding import write_embedding
     from dqn_pl.evaluation.recording.figure import write_value_figure
     from dqn_pl.evaluation.recording.game import record_game
+    from dqn_pl.evaluation.recording.saliency import Overlay
     from dqn_pl.evaluation.recording.video import write_video
 
     agent = load_agent(args.run, trust_code=args.trust_code)
+    if args.embedding:
+        write_embedding(agent, args.embedding, args.seed, args.epsilon)
+        terminal.say(f"Wrote {args.embedding}.")
+    if not (args.out or args.figure):
+        return
     game = record_game(agent, args.seed, args.seconds, args.epsilon)
     if args.out:
-        write_video(game, args.out)
+        overlay = None
+        if args.saliency:
+            with terminal.progress("Finding what it looks at", len(game.turns)) as advance:
+                overlay = Overlay(game, advance)
+        write_video(game, args.out, overlay)
         seconds = len(game.actions) / game.steps_per_second
         terminal.say(f"Wrote {args.out}: {seconds:.0f} seconds, score {game.rewards.sum():g}.")
     if args.figure:

@@ -11,7 +11,7 @@ from dqn_pl.config.games import Game, resolve_game
 from dqn_pl.config.keys import as_tree, validate
 from dqn_pl.config.label import check_label
 from dqn_pl.config.layers import Assignment, apply, is_saved_whole, read_layer
-from dqn_pl.config.needs import check_needs
+from dqn_pl.config.needs import OFFLINE, check_needs
 from dqn_pl.config.schema import Config
 from dqn_pl.support.errors import InputError
 
@@ -58,13 +58,21 @@ def load_config(*sources: Source) -> Config:
 
     # First for any game, so that a mistyped key does not wait for the emulator to be imported.
     general = (each for each in chain(*layers) if each.path[0] != "per_game")
-    spelling = validate(Config, apply([*_layer({"env.noop_max": 0}), *general])).env.id
-    config = _merged(layers, game := resolve_game(spelling))
+    draft = validate(Config, apply([*_layer({"env.noop_max": 0}), *general]))
+    try:
+        game = resolve_game(spelling := draft.env.id)
+    except InputError:
+        if draft.needs_environment:
+            raise
+        game = Game(spelling)  # only a name for the system that the data came from
+    config = _merged(layers, game)
     environment.check_environment(config.env, spelling)
     environment.varied(config.env, config.eval.env)
     check_label(config, names, own)
     written = [layer for layer in own if not is_saved_whole(layer)]
     check_needs(config, [[*layer, *_for_game(layer, game.id)] for layer in written])
+    if config.replay.offline:
+        config = _merged([*layers, _layer(OFFLINE)], game)
     if any(_starts_from(config, run) and config.run_dir == str(run) for run in stored_runs):
         return config.model_copy(update={"run_dir": None})  # a child of that run, not the run
     return config

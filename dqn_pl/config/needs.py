@@ -1,5 +1,6 @@
 """Keys that do nothing unless others switch them on. Setting one of those is refused."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,9 @@ from dqn_pl.config.keys import as_tree, lookup
 from dqn_pl.config.layers import Assignment
 from dqn_pl.config.schema import Config
 from dqn_pl.support.errors import InputError
+
+# What an offline run's clock is set to.
+OFFLINE = {"env.num_envs": 1, "replay.warmup_steps": 0, "replay.update_every_steps": 1}
 
 
 class Need(NamedTuple):
@@ -51,6 +55,13 @@ _NEEDS = [
     Need("importance_start importance_anneal_steps", "replay.prioritized"),
     Need("burn_in_steps", "replay.sequence_steps"),
     Need("trace_decay", "replay.rollout_steps"),
+    Need(
+        "warmup_steps update_every_steps env.num_envs epsilon.schedule epsilon.start epsilon.end"
+        " epsilon.anneal_steps",
+        "replay.offline",
+        "an agent that acts, and replay.offline is set",
+        operator.not_,
+    ),
     _one_of("start end", "epsilon.schedule", "linear", "exponential"),
     _one_of("anneal_steps", "epsilon.schedule", "linear"),
     _one_of("decay_per_step", "epsilon.schedule", "exponential"),
@@ -69,7 +80,10 @@ def check_needs(config: Config, layers: Sequence[list[Assignment]]) -> None:
             continue
         switched_at = max(last_set.get(switch, -1) for switch in switches)
         for name in need.keys.split():
-            key = f"{switches[0].partition('.')[0]}.{name}"
-            is_changed = key in last_set and lookup(tree, key) != lookup(defaults, key)
+            key = name if "." in name else f"{switches[0].partition('.')[0]}.{name}"
+            is_changed = key in last_set and lookup(tree, key) not in (
+                lookup(defaults, key),
+                OFFLINE.get(key),
+            )
             if is_changed and last_set[key] >= switched_at:
                 raise InputError(f"{key} needs {need.in_words or need.switches}. Leave it out.")

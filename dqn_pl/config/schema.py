@@ -56,11 +56,17 @@ class Config(Section):
     wandb: WandbConfig = WandbConfig()
     trainer: TrainerConfig = TrainerConfig()
 
+    @property
+    def needs_environment(self) -> bool:
+        """Learning offline does not, unless the agent is to be scored or filmed."""
+        looks = self.eval.every_steps, self.eval.final_games, self.log.video_every_steps
+        return not self.replay.offline or any(looks)
+
     @field_validator("init_from", "branch_from")
     @classmethod
     def _one_spelling(cls, path: str | None) -> str | None:
         """A trailing slash makes no other experiment."""
-        return path and os.path.normpath(path)
+        return os.path.normpath(path) if path and "://" not in path else path
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

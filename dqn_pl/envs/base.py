@@ -59,7 +59,7 @@ class Env(abc.ABC):
 
     @abc.abstractmethod
     def _advance(self, action: int, frames: int) -> Step:
-        """Repeats an action for `frames`, or until the episode ends. Adds to `score` and `frames`."""
+        """Repeats an action for `frames` or to the episode's end. Adds to `score` and `frames`."""
 
     @abc.abstractmethod
     def render(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.envs import make_env
+from dqn_pl.envs import make_env, masks
 from dqn_pl.envs.adapters import AtariAsGymnasium, GymEnv
 from dqn_pl.envs.base import Env
 from dqn_pl.envs.generic import GymnasiumEnv
@@ -27,8 +27,11 @@ class _AsScored(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def _shown(self) -> tuple[Any, Info]:
         (observation, info), mask = self._own.last_given, self._own.action_mask
-        is_plain = mask is not None and not self._own.spec.action_sizes
-        return observation, info | ({"action_mask": np.array(mask, np.int8)} if is_plain else {})
+        if mask is None:
+            return observation, info
+        return observation, info | {
+            "action_mask": masks.as_given(mask, self._own.spec).astype(np.int8)
+        }
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         self._own.reset_as(seed, options)

@@ -94,7 +94,10 @@ def _check_spaces(name: str, env: GymEnv) -> None:
         if not isinstance(space, spaces.Space):
             old = ", but of the old Gym API" * type(space).__module__.startswith("gym.")
             raise InputError(f"env.id: the {role} of {name} is not from gymnasium.spaces{old}.")
-    actions = env.action_space
+    check_actions(name, env.action_space)
+
+
+def check_actions(name: str, actions: Any) -> None:
     if isinstance(actions, spaces.Discrete | spaces.MultiDiscrete):
         sizes = (
             [actions.n] if isinstance(actions, spaces.Discrete) else actions.nvec.ravel().tolist()
@@ -109,7 +112,8 @@ def _check_spaces(name: str, env: GymEnv) -> None:
         )
     else:
         raise InputError(
-            f"env.id: DQN needs Discrete or MultiDiscrete actions; {name} has {type(actions).__name__} ones."
+            f"env.id: DQN needs Discrete or MultiDiscrete actions; {name} has"
+            f" {type(actions).__name__} ones."
             " Number their combinations with a gymnasium.ActionWrapper in env.wrappers."
         )
 

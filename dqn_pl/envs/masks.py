@@ -42,6 +42,13 @@ def checked(mask: Any, spec: Spec) -> np.ndarray:
     return legal
 
 
+def as_given(legal: np.ndarray, spec: Spec) -> np.ndarray:
+    """Undoes `checked`."""
+    grid = legal.reshape(spec.action_sizes or -1)
+    axes = range(grid.ndim)
+    return np.concatenate([grid.any(tuple(a for a in axes if a != axis)) for axis in axes])
+
+
 def legal_only(q: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """The Q-values, with minus infinity for each illegal action."""
     return q if mask is None else np.where(mask, q, -np.inf)

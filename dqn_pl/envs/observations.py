@@ -116,6 +116,13 @@ def encoder_for(space: spaces.Space[Any], config: EnvConfig) -> Encoder | AtariR
     return (AtariRulesEncoder if config.atari_rules else Encoder)(space, config)
 
 
+def split_batch(batch: Any) -> list[Any]:
+    """A list of observations, or those of a vector environment, one by one."""
+    if isinstance(batch, Mapping):
+        return [dict(zip(batch, one, strict=True)) for one in split_batch(tuple(batch.values()))]
+    return list(zip(*map(split_batch, batch), strict=True) if isinstance(batch, tuple) else batch)
+
+
 def _children(space: spaces.Space[Any]) -> dict[Any, spaces.Space[Any]] | None:
     if isinstance(space, spaces.Tuple):
         return dict(enumerate(space.spaces))

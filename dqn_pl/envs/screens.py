@@ -25,4 +25,9 @@ def resize_and_crop(screen: np.ndarray) -> np.ndarray:
     return smaller[_CROP_TOP : _CROP_TOP + SIDE]
 
 
+def uncropped(frame: np.ndarray) -> np.ndarray:
+    """With zeros for the rows that `resize_and_crop` took off."""
+    return np.pad(frame, ((_CROP_TOP, 110 - SIDE - _CROP_TOP), (0, 0)))
+
+
 RESIZERS = {"nature2015": resize, "nips2013": resize_and_crop}

@@ -148,9 +148,14 @@ class Agent:
     def hidden_layer(
         self, batch: np.ndarray, states: Sequence[dict[str, np.ndarray]]
     ) -> np.ndarray:
-        send, has_memory = self._policy.tensor, self.network.memory is not None
-        memory = send(np.stack([state["memory"] for state in states])) if has_memory else None
-        return self.network.features(send(batch), memory).numpy(force=True)
+        inputs = self._policy.tensor(batch)
+        return self.network.features(inputs, self.memory_in(states)).numpy(force=True)
+
+    def memory_in(self, states: Sequence[dict[str, np.ndarray]]) -> Any:
+        """The network's state, or None if it has no memory."""
+        if self.network.memory is None:
+            return None
+        return self._policy.tensor(np.stack([state["memory"] for state in states]))
 
     def _peek(self, given: Any) -> tuple[Inputs, np.ndarray, Player, np.ndarray | None]:
         """The network's input, a player to spend on it, and the values if `act` had them."""

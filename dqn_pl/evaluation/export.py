@@ -3,46 +3,127 @@
 import json
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
 from dqn_pl.config import redaction
-from dqn_pl.envs import stored_spaces
+from dqn_pl.config.games import is_atari
+from dqn_pl.envs import carried_state, stored_spaces
 from dqn_pl.envs.observations import Encoder
 from dqn_pl.evaluation.agent import Agent
+from dqn_pl.evaluation.protocols import Protocol
 from dqn_pl.runs import storage
 from dqn_pl.support.errors import RunError
 from dqn_pl.support.terminal import errors_only
 
+_FLAT = "the observation as gymnasium.spaces.flatten gives it"
+_FRAMES = {
+    "nature2015": "the grey screen (on Atari, the maximum of the last two frames), resized to 84x84 by"
+    " OpenCV's INTER_AREA",
+    "nips2013": "the grey screen, resized to 110x84 by OpenCV's INTER_AREA and cut to rows 18 to 101",
+    "none": "the 128 bytes of RAM",
+}
+# These change no observation, so a normalisation beneath them is still the last step.
+_BLIND = ("TimeLimit", "NormalizeReward", "ClipReward", "RecordEpisodeStatistics")
 
-def input_in_words(agent: Agent) -> str:
-    """How to make the model's input from what the environment returns."""
+
+def _normalisation(agent: Agent) -> tuple[np.ndarray, np.ndarray] | None:
+    """The mean and deviation of a NormalizeObservation that the model can apply itself."""
+    env, spec = agent.config.env, agent.spec
+    seeing = [
+        w for w in env.wrappers if w.class_path.removeprefix("gymnasium.wrappers.") not in _BLIND
+    ]
+    is_last = seeing and seeing[-1].class_path == "gymnasium.wrappers.NormalizeObservation"
+    pads_with_zeros = spec.frame_stack > 1 and env.stack_padding == "zeros"
+    if not (is_last and agent.wrapper_states) or spec.is_image or pads_with_zeros:
+        return None
+    carried_state.restore(wrapper := SimpleNamespace(), next(iter(agent.wrapper_states.values())))
+    both = wrapper.obs_rms.mean, np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
+    mean, deviation = (np.tile(np.float32(part).ravel(), spec.frame_stack) for part in both)
+    return mean, deviation
+
+
+class _Exported(nn.Module):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.network, found = agent.network, _normalisation(agent)
+        self.normalisation = found and [*map(torch.from_numpy, found)]
+
+    def forward(self, observations: Tensor, state: Tensor | None = None) -> Any:
+        if self.normalisation:
+            observations = (observations - self.normalisation[0]) / self.normalisation[1]
+        return (
+            self.network(observations) if state is None else self.network.step(observations, state)
+        )
+
+
+def instructions(agent: Agent) -> str:
+    """All that lies between the environment and the model."""
     spec, env = agent.spec, agent.config.env
+    sentences = []
+    wrappers = [wrapper.class_path for wrapper in env.wrappers]
+    if is_inside := _normalisation(agent) is not None:
+        del wrappers[-1 - wrappers[::-1].index("gymnasium.wrappers.NormalizeObservation")]
+        sentences.append("Leave out the last NormalizeObservation: the model holds its statistics.")
+    if wrappers:
+        learned = any(list(agent.wrapper_states.values())[is_inside:])
+        sentences.append(
+            f"Wrap the environment in {', then '.join(wrappers)}, with the arguments in the metadata"
+            f" `preprocessing`{' and, frozen, the state in `wrappers`' * learned}."
+        )
     if spec.observation_space:
-        frame = Encoder(stored_spaces.loads(spec.observation_space), env).layout
-    elif spec.is_image:
-        frame = f"the screen in grey at 84x84 ({env.preprocessing})"
-    elif env.observation == "ram":
-        frame = "the 128 bytes of RAM"
+        done = env.model_copy(update={"preprocessing": "none"}) if is_atari(env.id) else env
+        frame = Encoder(stored_spaces.loads(spec.observation_space), done).layout
     else:
-        frame = "the observation as gymnasium.spaces.flatten gives it"
+        frame = _FRAMES[env.preprocessing] if is_atari(env.id) or spec.is_image else _FLAT
+    if is_atari(env.id) and env.wrappers:
+        sentences.append(f"The wrappers are given {_FRAMES[env.preprocessing]}.")
+    sentences.append(f"Each input is {frame}. Do not scale it: the model does.")
     if spec.frame_stack > 1:
-        frame += f". The last {spec.frame_stack} are joined along the first axis, oldest first"
-    return f"Each input is {frame}. Do not scale it: the model does."
+        padding = "zeros" if env.stack_padding == "zeros" else "copies of the first"
+        sentences.append(
+            f"The last {spec.frame_stack} are joined along the first axis, oldest first. When an"
+            f" episode starts, {padding} fill the stack."
+        )
+    if (memory := agent.network.memory) is not None:
+        sentences.append(
+            f"Give `state` as {memory.state_width} zeros when an episode starts, and then each"
+            " `next_state`."
+        )
+    legal = " of those in the action mask, if there is one" * (
+        env.action_mask and not is_atari(env.id)
+    )
+    repeated = f", and repeat it for {env.frame_skip} frames" * (env.frame_skip > 1)
+    sentences.append(f"Take the action with the highest value{legal}{repeated}.")
+    sentences.append(f"It is scored under these rules: {Protocol.of(agent.config, 1)}.")
+    if agent.has_own_policy:
+        sentences.append("The agent acts by its module's own policy, and this is only its network.")
+    return " ".join(sentences)
 
 
 def export_onnx(agent: Agent, path: Path) -> None:
     """Scaling and centring are inside the graph; the metadata says how to make its input."""
-    dtype = getattr(torch, agent.spec.dtype)
+    inputs = {
+        "observations": torch.zeros(
+            2, *agent.observation_shape, dtype=getattr(torch, agent.spec.dtype)
+        )
+    }
+    if (memory := agent.network.memory) is not None:
+        inputs["state"] = torch.zeros(2, memory.state_width)
+    batch = torch.export.Dim("batch")
     with errors_only("torch.onnx", "onnxscript", "onnx_ir"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             program = torch.onnx.export(
-                agent.network,
-                (torch.zeros(2, *agent.observation_shape, dtype=dtype),),
-                input_names=["observations"],
-                output_names=["q_values"],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                _Exported(agent).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["q_values", "next_state"][: len(inputs)],
+                dynamic_shapes=[{0: batch}] * len(inputs),
                 dynamo=True,
                 verbose=False,
             )
@@ -61,13 +142,14 @@ def export_onnx(agent: Agent, path: Path) -> None:
         "input": {
             "shape": agent.observation_shape,
             "dtype": agent.spec.dtype,
-            "description": input_in_words(agent),
+            "description": instructions(agent),
             "parts": [{"name": part.name, "shape": part.shape} for part in agent.spec.parts],
             "observation_space": json.loads(agent.spec.observation_space or "null"),
         },
         "preprocessing": redaction.public(agent.config)["env"],
+        "wrappers": agent.wrapper_states,
     }
     for key, value in metadata.items():
-        model.metadata_props.add(key=key, value=json.dumps(value))
+        model.metadata_props.add(key=key, value=json.dumps(value, default=np.ndarray.tolist))
     with storage.atomic_file(path) as file:
         file.write(model.SerializeToString())

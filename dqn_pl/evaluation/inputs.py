@@ -10,7 +10,7 @@ import numpy as np
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import atari, making, masks, stored_spaces
-from dqn_pl.envs.observations import encoder_for
+from dqn_pl.envs.observations import encoder_for, split_batch
 from dqn_pl.envs.parts import MismatchError
 from dqn_pl.envs.spec import Spec
 from dqn_pl.support.errors import InputError
@@ -20,13 +20,6 @@ class Inputs(NamedTuple):
     rows: np.ndarray  # one for each environment
     are_frames: bool  # and must still be stacked; otherwise they are the network's input
     each: Sequence[Any] | None  # as they were given, if that was a batch
-
-
-def _split(batch: Any) -> list[Any]:
-    """A list of observations, or those of a vector environment, one by one."""
-    if isinstance(batch, Mapping):
-        return [dict(zip(batch, one, strict=True)) for one in _split(tuple(batch.values()))]
-    return list(zip(*map(_split, batch), strict=True) if isinstance(batch, tuple) else batch)
 
 
 class InputReader:
@@ -49,7 +42,7 @@ class InputReader:
         ready = self._as_network_input(given)
         is_one_hot = ready and ready.each is None and np.asarray(given).dtype.kind == "f"
         with suppress(ValueError, TypeError):
-            if (each := _split(given)) and not (
+            if (each := split_batch(given)) and not (
                 is_one_hot and np.ndim(given) == 1 and self._is_discrete
             ):
                 return Inputs(np.stack([*map(self._encode, each)]), True, each)

@@ -10,6 +10,7 @@ from dqn_pl.config.keys import validate
 from dqn_pl.evaluation.agent import Agent
 from dqn_pl.runs.checkpoint import HEADER, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.hub import agent_file
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import find_user_code
 from dqn_pl.support.errors import InputError
@@ -22,7 +23,7 @@ def load_agent(run: str | Path, *, trust_code: bool = False) -> Agent:
 
     A class or module that the checkpoint names is imported only with `trust_code`.
     """
-    path = RunFolder(run).agent_file()
+    path = agent_file(run)
     checkpoint = read_checkpoint(path)
     header = checkpoint[HEADER]
     home = RunFolder(path.parent.parent)  # its config holds the secrets that a checkpoint hides

@@ -51,7 +51,7 @@ class Replay(Experience):
         self._reach = 3 * env.num_envs * (config.n_step + spec.frame_stack + 2)
         self._update_period = Fraction(config.update_every_steps).limit_denominator(1000)
         first_batch = config.batch_size + env.num_envs * (config.n_step - 1) + held_back
-        self._learning_starts = max(config.warmup_steps, first_batch)
+        self._learning_starts = 0 if config.offline else max(config.warmup_steps, first_batch)
 
     def __len__(self) -> int:
         return min(self._added, len(self._ring))

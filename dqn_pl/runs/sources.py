@@ -8,16 +8,16 @@ from typing import Any
 
 import xxhash
 
-import dqn_pl
 from dqn_pl.config import identity
 from dqn_pl.runs import storage
 from dqn_pl.runs.user_code import SCRIPT, UserCode
 from dqn_pl.support.errors import InputError
+from dqn_pl.support.version import __version__
 
 # A run goes on under other versions of these, and says so. See training.platform.
 _PLATFORM = {"dqn_pl", "torch", "lightning", "gymnasium", "ale_py", "numpy"}
 _LEARNING = "algorithm networks replay envs evaluation callbacks accelerate"
-_PACKAGE = Path(dqn_pl.__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # Our own learning code, which users edit in their clones, as this process imported it.
 _OWN = {
     file.relative_to(_PACKAGE.parent).as_posix(): xxhash.xxh32_hexdigest(
@@ -36,7 +36,7 @@ def _by_module(digests: Mapping[str, str]) -> dict[str, tuple[str, str]]:
 
 
 class SourceRecord:
-    """What a folder has not recorded, as those of format 1 did not, it takes as it next finds it."""
+    """What a folder of an earlier format did not record, it takes as it next finds it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -44,7 +44,7 @@ class SourceRecord:
 
     def _read(self) -> dict[str, Any]:
         stored = storage.read_json(self._file) if self._file.exists() else {}
-        parts = ("files", "libraries", "registrations", "own", "parents")
+        parts = ("files", "libraries", "registrations", "own", "inputs")
         return (
             {"fingerprint": "", "replaced": [], "release": None} | {p: {} for p in parts} | stored
         )
@@ -56,7 +56,9 @@ class SourceRecord:
         registered = {
             f"registration of {name}": one for name, one in saved["registrations"].items()
         }
-        return {k: v for k, v in ({"code": saved["fingerprint"]} | own | registered).items() if v}
+        data = {name: one for name, one in saved["inputs"].items() if name.startswith("replay.")}
+        found = {"code": saved["fingerprint"]} | own | registered | data
+        return {name: digest for name, digest in found.items() if digest}
 
     def changes(self, code: UserCode) -> Iterator[str]:
         """A script is not among them: it also holds the call to `fit`, with its budget."""
@@ -72,17 +74,23 @@ class SourceRecord:
         for name, old in saved["registrations"].items():
             if code.registrations.get(name, old) != old:
                 yield f"{name} is registered with other arguments"
-        if saved["release"] == dqn_pl.__version__:  # an upgrade is no edit
+        if saved["release"] == __version__:  # an upgrade is no edit
             edited = (name for name, old in saved["own"].items() if _OWN.get(name) != old)
             yield from (f"{name} has been edited" for name in edited)
 
-    def other_parents(self, parents: Mapping[str, str]) -> list[str]:
-        """Those of these paths, each with the digest of its weights, that held others before."""
+    def other_inputs(self, inputs: Mapping[str, str]) -> list[str]:
+        """Each is a config key and its path, with a digest of the weights or the data there."""
         saved = self._read()
+        known = {
+            name: saved["origin"]
+            for name in inputs
+            if saved.get("origin") and "dataset" not in name.split()[0]
+        }
+        known |= saved["inputs"]
         return [
-            p
-            for p, now in parents.items()
-            if (saved["parents"].get(p) or saved.get("origin") or now) != now
+            f"what is at {name} has changed"
+            for name, now in inputs.items()
+            if known.get(name, now) != now
         ]
 
     def has_other_script(self, code: UserCode) -> bool:
@@ -103,7 +111,7 @@ class SourceRecord:
             )
 
     def write(
-        self, code: UserCode, parents: Mapping[str, str] = {}, origin: str | None = None
+        self, code: UserCode, inputs: Mapping[str, str] = {}, origin: str | None = None
     ) -> None:
         """`origin` is the digest of the weights that a new run starts from."""
         record = self._read()
@@ -122,10 +130,10 @@ class SourceRecord:
         record["files"] = dict((_by_module(record["files"]) | _by_module(code.digests)).values())
         record["libraries"] |= code.libraries
         record["registrations"] |= code.registrations
-        record["parents"] |= parents
+        record["inputs"] = {**inputs, **record["inputs"]}  # those that it began with
         record |= {
             "origin": origin or record.get("origin"),
-            "release": dqn_pl.__version__,
+            "release": __version__,
             "own": _OWN,
         }
         libraries = {k: v for k, v in record["libraries"].items() if k not in _PLATFORM}

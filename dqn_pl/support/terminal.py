@@ -5,11 +5,13 @@ import logging
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
 from rich.console import Console
+from rich.progress import Progress
 
 
 class _Expendable:
@@ -37,6 +39,25 @@ def console() -> Console:
 
 def say(text: str) -> None:
     console().print(text)
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that counts work done. A terminal gets a bar, and a log some lines."""
+    out, said_at = console(), time.monotonic()
+    with Progress(console=out, transient=True, disable=not out.is_interactive) as bar:
+        task = bar.add_task(label, total=total)
+
+        def advance(count: int) -> None:
+            nonlocal said_at
+            bar.advance(task, count)
+            if bar.disable and time.monotonic() - said_at > 10:
+                said_at = time.monotonic()
+                out.print(f"{label}: {bar.tasks[0].percentage:.0f}%")
+
+        if bar.disable:
+            out.print(f"{label}.")
+        yield advance
 
 
 def complain(text: str) -> None:

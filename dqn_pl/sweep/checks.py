@@ -1,6 +1,6 @@
 """What is checked before a study's first trial starts."""
 
-import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from dqn_pl.algorithm.parts import build_objective, own_loss
 from dqn_pl.config import Config, identity, redaction
 from dqn_pl.config.keys import flatten, validate
 from dqn_pl.config.sections.monitoring import USUAL_CAP
+from dqn_pl.datasets.reading import spec_of_run
 from dqn_pl.networks import build_network
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Manifest, StudyFolder, cell_key, cell_label
@@ -20,7 +21,8 @@ from dqn_pl.support.errors import InputError
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.training import resources
 from dqn_pl.training.branch import check_branch
-from dqn_pl.training.parent import load_initial_weights, present_parents
+from dqn_pl.training.filling import checked_dataset
+from dqn_pl.training.parent import load_initial_weights, present_inputs
 from dqn_pl.training.trainer import check_trainer
 
 _PROCESS_MEMORY = 800e6  # Python, torch, the emulators and W&B's uploader
@@ -32,31 +34,49 @@ class Needs(NamedTuple):
     disk_finished: float
 
 
+def _once_for_each_source(function: Callable[[Config], Any]) -> Callable[[Config], Any]:
+    known: dict[Any, Any] = {}
+
+    def cached(config: Config) -> Any:
+        source = (
+            config.env,
+            config.replay.offline and config.replay.dataset,
+            config.needs_environment,
+        )
+        return known[source] if source in known else known.setdefault(source, function(config))
+
+    return cached
+
+
 def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
     """Builds each cell's parts, and estimates what a trial takes."""
-    spec_of, bytes_of = functools.cache(envs.spec_of), functools.cache(resources.transition_bytes)
-    check_draws = functools.cache(envs.check_draws)
+    spec_of, bytes_of, check_draws = map(
+        _once_for_each_source,
+        (spec_of_run, resources.transition_bytes, lambda c: envs.check_draws(c.env)),
+    )
     for config in {config.trainer.model_dump_json(): config for _, config in sweep.cells}.values():
         with redaction.scrubbing_errors(config):
             check_trainer(config, with_device=runs_here)
     needs = []
     for params, config in sweep.cells:
         try:
-            resources.check_network_fits(config, spec_of(config.env))
-            network = build_network(config.model, spec_of(config.env))
+            resources.check_network_fits(config, spec_of(config))
+            network = build_network(config.model, spec_of(config))
             build_optimizer(config.optimizer, network.parameters())
-            build_objective(config, spec_of(config.env), own_loss(config.model), torch.Generator())
+            build_objective(config, spec_of(config), own_loss(config.model), torch.Generator())
             DQNModule.named_by(config.model.class_path).check_arguments(config.model.init_args)
             if config.log.video_every_steps:
-                check_draws(config.env)
+                check_draws(config)
+            if config.replay.dataset or config.replay.offline:
+                checked_dataset(config, spec_of(config))
         except InputError as error:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(where + redaction.scrub(str(error), config)) from None
         held = config.replay.transitions_held(config.env.num_envs)
         full = (
-            bytes_of(config.env) + resources.state_bytes(config)
+            bytes_of(config) + resources.state_bytes(config)
         ) * held  # `fit` asks for room for this much
-        replay = full * min(1, config.total_steps / held)
+        replay = full * (1 if config.replay.dataset else min(1, config.total_steps / held))
         saves = resources.checkpoint_bytes(network)
         kept = replay if config.checkpoint.keep_replay else 0
         needs.append(Needs(full + _PROCESS_MEMORY, replay + saves, kept + saves))
@@ -90,10 +110,7 @@ def check_continues(sweep: Sweep, folder: StudyFolder) -> UserCode:
             _check_parent(config)
     code = find_user_code(*configs)
     record = SourceRecord(folder.path)
-    others = [
-        f"{path} holds other weights now"
-        for path in record.other_parents(present_parents(*configs))
-    ]
+    others = record.other_inputs(present_inputs(*configs))
     record.check(code, configs[0].allow_code_change, "--sweep_dir", *others)
     return code
 

@@ -20,7 +20,7 @@ from dqn_pl.sweep.local import Launcher, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
 from dqn_pl.training import resources
-from dqn_pl.training.parent import present_parents
+from dqn_pl.training.parent import present_inputs
 
 _SLURM_JOBS = 100
 
@@ -101,7 +101,7 @@ def run_study(
             manifest = Manifest.model_validate(current | fixed)
             folder.write(manifest)
         SourceRecord(folder.path).write(
-            code, present_parents(*(config for _, config in sweep.cells))
+            code, present_inputs(*(config for _, config in sweep.cells))
         )
         study = journal.open_study(folder.journal, manifest.name)
         plan = (Tuning if sweep.file.search else Ablation)(sweep, folder, manifest, study)

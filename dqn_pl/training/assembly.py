@@ -16,6 +16,7 @@ from dqn_pl.callbacks.saver import Saver
 from dqn_pl.callbacks.validation import EvaluationAsValidation, check_monitors
 from dqn_pl.callbacks.video import VideoRecorder
 from dqn_pl.config import Config, redaction
+from dqn_pl.datasets.reading import spec_of_run
 from dqn_pl.envs.generic import BadStepError
 from dqn_pl.evaluation.agent import Agent
 from dqn_pl.evaluation.rules import own_protocol
@@ -52,7 +53,7 @@ class Training:
     def __init__(self, config: Config, run: RunFolder, stop: StopRequest, stack: ExitStack) -> None:
         self._config, self._run, self._stop = config, run, stop
         act_as_rank_zero()
-        resources.check_network_fits(config, envs.spec_of(config.env))
+        resources.check_network_fits(config, spec_of_run(config))
         self._module = build_module(config)
         self._module.configure_optimizers()
         _hide_secret_hyperparameters(self._module)
@@ -81,6 +82,8 @@ class Training:
         processes = platform.emulator_processes(config, self._platform)
         self._data = DQNData(config, emulator_processes=processes)
         stack.callback(self._data.teardown, "fit")
+        if config.replay.dataset and not self._start.header:  # now, since the data may be bad
+            self._data.begin(self._module, stop)
         # Beside a GPU, the emulators take the run's cores.
         on_gpu = self._platform["hardware"]["device"] != "cpu"
         self.threads = 1 if processes and on_gpu else self._platform["threads"]
@@ -99,9 +102,9 @@ class Training:
             Saver(self._run, self._evaluator, self._stop, self._platform),
         ]
 
-    def run_to_the_end(self, code: UserCode) -> dict[str, Any]:
+    def run_to_the_end(self, code: UserCode, inputs: dict[str, str]) -> dict[str, Any]:
         config, run, upload = self._config, self._run, self._upload
-        self._start.prepare_folder(code)
+        self._start.prepare_folder(code, inputs)
         tracked, steps = upload.start(), self._start.steps
         terminal.say(
             messages.opening(

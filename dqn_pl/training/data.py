@@ -1,5 +1,6 @@
 """The environments and the experience of a run, joined to its module."""
 
+from collections.abc import Callable
 from typing import Any
 
 import lightning
@@ -22,6 +23,7 @@ from dqn_pl.envs import Env, make_envs
 from dqn_pl.replay import Experience
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
+from dqn_pl.training.filling import fill
 from dqn_pl.training.loggers import use_agent_steps
 
 
@@ -44,16 +46,18 @@ class DQNData(lightning.LightningDataModule):
     """
 
     experience: Experience
+    _first_frames: dict[int, np.ndarray] | None
 
     def __init__(self, config: Config, *, emulator_processes: int = False) -> None:
         super().__init__()
         if emulator_processes < 0:
             raise InputError(f"emulator_processes should be 0 or more, not {emulator_processes}.")
         act_as_rank_zero()
-        emulators = [seeds.derive(config.seed, "emulator", i) for i in range(config.env.num_envs)]
+        count = 0 if config.replay.offline else config.env.num_envs
+        emulators = [seeds.derive(config.seed, "emulator", i) for i in range(count)]
         processes = len(emulators) if emulator_processes is True else emulator_processes
         with seeds.seeded(seeds.derive(config.seed, "environments")):
-            self.envs = make_envs(config.env, emulators, processes)
+            self.envs = make_envs(config.env, emulators, processes) if count else []
             self._config, self._open = config, list(self.envs)
             for env in self.envs:
                 env.note_constants()
@@ -67,11 +71,7 @@ class DQNData(lightning.LightningDataModule):
         if not isinstance(module, DQNModule.named_by(named := self._config.model.class_path)):
             raise InputError(f"model.class_path is {named}, so give the Trainer one of those.")
         module.finish_building()
-        module.wrapper_states = self.envs[0].wrapper_states
-        if not hasattr(self, "experience"):
-            self.experience = module.build_experience()
-            self._begin_episodes(self._first_frames)
-            self.actor = _actor_of(module, self.envs)
+        self.join(module)
         for logger in trainer.loggers:
             use_agent_steps(logger, module.clock)
 
@@ -84,13 +84,29 @@ class DQNData(lightning.LightningDataModule):
         )
         trainer.callbacks += missing(Acceleration)
 
+    def join(self, module: DQNModule) -> None:
+        if self.envs:
+            module.wrapper_states = self.envs[0].wrapper_states
+        if not hasattr(self, "experience"):
+            self.experience, self.actor = module.build_experience(), _actor_of(module, self.envs)
+
+    def begin(self, module: DQNModule, interrupted: Callable[[], bool] = bool) -> None:
+        """Stores what comes before the first step, unless a save has been loaded."""
+        self.join(module)
+        if self._first_frames is not None:
+            if self._config.replay.dataset or self._config.replay.offline:
+                fill(self.experience, self._config, module.spec, interrupted)
+            self._begin_episodes(self._first_frames)
+
     def _begin_episodes(self, first_frames: dict[int, np.ndarray]) -> None:
         for index, frame in first_frames.items():
             self.experience.begin_episode(index, frame)
+        self._first_frames = None
 
     def train_dataloader(self) -> TrainingLoop:
         # Bare: a DataLoader would draw from torch's generator, and its workers copy the emulators.
         trainer: Any = self.trainer
+        self.begin(trainer.lightning_module)
         hooks = [c.on_agent_step for c in trainer.callbacks if hasattr(c, "on_agent_step")]
         return TrainingLoop(trainer.lightning_module, self.actor, self.experience, hooks)
 

@@ -9,7 +9,7 @@ from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support.errors import InputError
-from dqn_pl.training.parent import present_parents, refuse_parents_folder
+from dqn_pl.training.parent import refuse_parents_folder
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,12 @@ def choose(config: Config, code: UserCode) -> RunFolder:
     return run
 
 
-def check_takeover(run: RunFolder, config: Config, code: UserCode) -> None:
-    """Only the same keys, code and starting weights may go on in a folder."""
+def check_takeover(run: RunFolder, config: Config, code: UserCode, inputs: dict[str, str]) -> None:
+    """Only the same keys, code, starting weights and data may go on in a folder."""
     record, doubts = SourceRecord(run.path), []
     if run.marker.exists():
         run.check_usable(config)
-        key = "branch_from" if config.branch_from else "init_from"
-        others = record.other_parents(present_parents(config))
-        doubts += [f"{key} {path} holds other weights now" for path in others]
+        doubts += record.other_inputs(inputs)
         doubts += ["the script has been edited"] * record.has_other_script(code)
     # A parent may train on, and a script holds the budget. So naming a run is enough to go on.
     if doubts and config.run_dir is not None and not run.is_finished(config.total_steps):

@@ -34,13 +34,15 @@ def opening(
         precision += " outside the C kernels"
     replay = f"{config.replay.capacity:,} transitions, up to about {terminal.size(replay_bytes)}"
     frames = config.total_steps * config.env.frame_skip
+    each = "offline, so each is an update" if config.replay.offline else f"{frames:,} frames"
     lines = {
         "Recipe": f"{config.recipe}, seed {config.seed}",
         "Game": config.env.id,
-        **summary_lines(config),
+        **(summary_lines(config) if config.needs_environment else {}),
+        "Data": config.replay.dataset,
         "Device": f"{device}, {precision}",
         "Kernels": machine["kernels"] and machine["kernels"].partition(" (build")[0],
-        "Budget": f"{terminal.plural(config.total_steps, 'step')} ({frames:,} frames)",
+        "Budget": f"{terminal.plural(config.total_steps, 'step')} ({each})",
         "Replay": replay if config.replay.enabled else "off",
         "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,
         "From": config.branch_from or config.init_from,
@@ -66,7 +68,7 @@ def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
         if is_atari(config.env.id)
         else ("evaluate", run.path)
     )
-    return f"{line}\nNext: {terminal.command(*step)}"
+    return f"{line}\nNext: {terminal.command(*step)}" if config.needs_environment else line
 
 
 def diverged(error: Exception, run: RunFolder) -> str:

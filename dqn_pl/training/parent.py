@@ -15,10 +15,12 @@ from dqn_pl.algorithm import layers
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config, identity
 from dqn_pl.config.keys import validate
+from dqn_pl.datasets import files
 from dqn_pl.envs.spec import Spec
 from dqn_pl.runs.checkpoint import HEADER, online_weights, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.support.errors import InputError
+from dqn_pl.runs.hub import agent_file
+from dqn_pl.support.errors import InputError, RunError
 
 Checkpoint = dict[str, Any]
 # Weights of the same shapes would mean something else under other values of these.
@@ -87,21 +89,26 @@ def weights_digest(checkpoint: Checkpoint) -> str:
     return digest.hexdigest()
 
 
-def present_parents(*configs: Config) -> dict[str, str]:
-    """The digest of the weights at each `branch_from` or `init_from` that can still be read."""
-    parents = {}
-    for branch, init in {(config.branch_from, config.init_from) for config in configs}:
-        with suppress(InputError, KeyError):
-            if source := branch or init:
-                file = RunFolder(source).last if branch else RunFolder(source).agent_file()
-                parents[source] = weights_digest(read_checkpoint(file))
-    return parents
+def present_inputs(*configs: Config) -> dict[str, str]:
+    """A digest of each parent's weights and of each dataset that can still be read."""
+    inputs = {}
+    for branch, init, data in {(c.branch_from, c.init_from, c.replay.dataset) for c in configs}:
+        with suppress(RunError, KeyError):
+            if branch:
+                inputs[f"branch_from {branch}"] = weights_digest(
+                    read_checkpoint(RunFolder(branch).last)
+                )
+            elif init:
+                inputs[f"init_from {init}"] = weights_digest(read_checkpoint(agent_file(init)))
+        with suppress(InputError):
+            inputs |= {f"replay.dataset {data}": files.digest(data)} if data else {}
+    return inputs
 
 
 def load_initial_weights(module: DQNModule, source: str) -> str:
     """Gives both networks the weights of a run's agent or of a file. Returns their digest."""
     with reading_parent("init_from", source):
-        parent = read_checkpoint(RunFolder(source).agent_file())
+        parent = read_checkpoint(agent_file(source))
         check_weights_fit(parent, module)
     module.match_stored_network(parent[HEADER])
     for network in filter(None, (module.online, module.target)):

@@ -46,7 +46,7 @@ def current(module: DQNModule, saved: dict[str, Any] | None) -> dict[str, Any]:
 def emulator_processes(config: Config, platform: dict[str, Any]) -> int:
     """How many processes step emulators beside the run's own, on the cores that would be idle."""
     count, on_cpu = config.env.num_envs, platform["hardware"]["device"] == "cpu"
-    if not can_share(config.env, count):
+    if config.replay.offline or not can_share(config.env, count):
         return 0
     shares: int = min(platform["threads"], count // _SMALLEST_CPU_SHARE if on_cpu else count)
     return max(0, shares - 1)

@@ -10,10 +10,9 @@ import psutil
 import torch
 from torch import nn
 
-from dqn_pl import envs
 from dqn_pl.config import Config
-from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.config.values import ClassSpec
+from dqn_pl.datasets.reading import sample_frames, spec_of_run
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import build_network
 from dqn_pl.replay.buffer import estimate_transition_bytes
@@ -29,11 +28,10 @@ _EMULATOR_PROCESS_MEMORY = 40e6
 _CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def transition_bytes(env: EnvConfig) -> float:
-    """Estimated from frames of random play, with a margin."""
-    unstacked = env.model_copy(update={"frame_stack": 1})
-    frames, masks = envs.random_states(unstacked, 0, _SAMPLED_FRAMES)
-    mask_bytes = 0 if masks is None else masks.shape[1] / 8
+def transition_bytes(config: Config) -> float:
+    """Estimated from some frames, with a margin."""
+    frames, has_masks = sample_frames(config, 0, _SAMPLED_FRAMES)
+    mask_bytes = spec_of_run(config).num_actions / 8 if has_masks else 0
     return (estimate_transition_bytes(frames) + mask_bytes) * _MARGIN
 
 
@@ -123,7 +121,7 @@ def check_replay_fits(
     config: Config, run: RunFolder, network: nn.Module, emulator_processes: int
 ) -> float:
     """Returns the bytes that a full replay may take."""
-    each = transition_bytes(config.env) + state_bytes(config)
+    each = transition_bytes(config) + state_bytes(config)
     needed = each * (held := config.replay.transitions_held(config.env.num_envs))
     already_saved = sum(path.stat().st_size for path in run.replay.glob("*"))
     memory, disk = free_memory(), free_disk(run.path) + already_saved

@@ -17,6 +17,7 @@ from dqn_pl.tracking import trials
 from dqn_pl.tracking.live import LiveUpload
 from dqn_pl.training import folders, messages, platform, resources
 from dqn_pl.training.assembly import Training
+from dqn_pl.training.parent import present_inputs
 from dqn_pl.training.summary import has_other_rules, score_again
 from dqn_pl.training.trainer import quiet_libraries
 
@@ -56,19 +57,22 @@ def fit(*sources: Source) -> Path:
         run = folders.choose(config, code)
         if existed := run.marker.exists():
             stack.enter_context(storage.locked(run.path))
-        folders.check_takeover(run, config, code)
+        folders.check_takeover(run, config, code, inputs := present_inputs(config))
         if run.is_finished(config.total_steps):
             _show_finished(config, run, stop)
             return run.path
         if run.diverged.exists():
             raise DivergedError(storage.read_json(run.diverged)["message"])
-        training = Training(config, run, stop, stack)
+        try:
+            training = Training(config, run, stop, stack)
+        except StopRequestedError:
+            raise Stopped(stop.signal_number, "Stopped before training began.") from None
         if not existed:  # only now, because bad input must leave no folder
             stack.enter_context(storage.locked(run.path))
             if run.marker.exists():
                 raise InputError(f"{run.path} is in use: another process has just started there.")
         with platform.using_threads(training.threads):
-            summary = training.run_to_the_end(code)
+            summary = training.run_to_the_end(code, inputs)
         run.drop_replay_unless_kept(config)
         terminal.say(messages.closing(config, run, summary))
     return run.path

@@ -52,14 +52,14 @@ class Start:
             raise InputError(f"{run.last} is missing, so the run there cannot go on.")
         return save
 
-    def prepare_folder(self, code: UserCode) -> None:
+    def prepare_folder(self, code: UserCode, inputs: dict[str, str]) -> None:
         """Call with the lock held."""
         run, metrics = self._run, MetricsFile(self._run.metrics)
         if self._save and not self.branch:
             metrics.rewind(self.header["metrics_bytes"])
             earlier.keep_result(run, self._save)
         run.begin(self._config)
-        SourceRecord(run.path).write(code, origin=self._origin)
+        SourceRecord(run.path).write(code, inputs, self._origin)
         if self.branch:
             metrics.replace(self.branch.rows)
 

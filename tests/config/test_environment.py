@@ -47,7 +47,6 @@ def test_a_ram_id_implies_ram(spelling):
         ("Acrobot-v1", {"mode": 0}, "Atari only"),
         ("Acrobot-v1", {"observation": "ram"}, "Atari only"),
         ("pong", {"kwargs": {"mode": 1}}, "Use env.mode"),
-        ("pong", {"wrappers": ["a.B"]}, "env.wrappers is not for Atari"),
         ("pong", {"preprocessing": "none"}, "must be nature2015 or nips2013"),
         ("pong", {"observation": "ram", "preprocessing": "nips2013"}, "is for screens"),
         ("Pong-ram-v4", {"observation": "screen"}, "is a RAM id"),

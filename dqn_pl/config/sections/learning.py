@@ -87,6 +87,10 @@ class ReplayConfig(Section):
     """Learn from windows of this many steps. batch_size then counts windows."""
     burn_in_steps: Steps = Field(default=0, le=10_000)
     """Steps before those, which only warm the memory up (Kapturowski et al. 2019)."""
+    dataset: Text | None = None
+    """A Minari dataset's id or folder. It is put into replay before the first step."""
+    offline: bool = False
+    """Learn from that dataset alone, without acting. A step is then an update."""
     rollout_steps: PositiveCount | None = Field(default=None, le=100_000)
     """Learn as PQN does, from rollouts of this many steps in each environment, not from replay."""
     trace_decay: Probability = 0.65
@@ -98,6 +102,7 @@ class ReplayConfig(Section):
             self.prioritized and not self.enabled,
             "replay.prioritized needs replay.enabled: without replay there is nothing to pick",
         )
+        refuse(self.dataset and not self.enabled, "replay.dataset needs replay.enabled")
         refuse(
             self.capacity < self.batch_size,
             f"replay.capacity ({self.capacity}) must be at least replay.batch_size"

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from dqn_pl.config.games import is_atari
 from dqn_pl.evaluation.recording.game import RecordedGame
+from dqn_pl.evaluation.recording.saliency import Overlay
 
 SIZE = (960, 540)
 _SCREEN = (24, 24, 480, 516)  # left, top, right, bottom
@@ -27,7 +28,8 @@ def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
 
 
 class Canvas:
-    def __init__(self, game: RecordedGame) -> None:
+    def __init__(self, game: RecordedGame, overlay: Overlay | None = None) -> None:
+        self._overlay = overlay
         self._game, self._values = game, game.values
         self._scores = np.concatenate([[0], game.rewards.cumsum()])
         # Actions differ by far less than states do, so bars from zero would all look alike.
@@ -48,6 +50,10 @@ class Canvas:
         size = min(26, int(26 * _TITLE_WIDTH / _font(26, bold=True).getlength(title)))
         pen.text((left, 46), title, _INK, _font(size, bold=True), "ls")
         pen.text((left, 58), f"DQN after {game.agent.agent_steps:,} steps", _FAINT, _font(15))
+        if self._overlay:
+            pen.text(
+                (left, 77), "pink: what the chosen action's value depends on", _FAINT, _font(13)
+            )
         pen.text((left, 100), "Q-values", _INK, _font(15, bold=True))
         note = f"a bar empties {self._gap:.2g} below the best"
         pen.text((_BARS[2], 102), note, _FAINT, _font(13), anchor="ra")
@@ -81,7 +87,8 @@ class Canvas:
         width, height = round(screen.width * stretch * zoom), round(screen.height * zoom)
         sampling = Image.Resampling.NEAREST if zoom > 1 else Image.Resampling.LANCZOS
         corner = (left + right - width) // 2, (top + bottom - height) // 2
-        image.paste(screen.resize((width, height), sampling), corner)
+        screen = screen.resize((width, height), sampling)
+        image.paste(self._overlay(screen, step) if self._overlay else screen, corner)
 
     def _draw_bars(self, pen: ImageDraw.ImageDraw, step: int) -> None:
         left, full = self._bars_left, _BARS[2] - 76 - self._bars_left

@@ -15,6 +15,11 @@ from dqn_pl.evaluation.turns import Turn, playing
 from dqn_pl.support.errors import InputError, StopRequestedError
 
 
+def title_of(agent: Agent) -> str:
+    game = agent.config.env.id
+    return game.replace("_", " ").title() if is_atari(game) else game.rpartition(":")[2]
+
+
 @dataclass(frozen=True)
 class RecordedGame:
     agent: Agent
@@ -32,8 +37,7 @@ class RecordedGame:
 
     @property
     def title(self) -> str:
-        game = self.agent.config.env.id
-        return game.replace("_", " ").title() if is_atari(game) else game.rpartition(":")[2]
+        return title_of(self.agent)
 
     def screen(self, step: int) -> np.ndarray:
         pixels = lz4.frame.decompress(self.packed_screens[step])

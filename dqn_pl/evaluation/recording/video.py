@@ -10,6 +10,7 @@ from PIL import Image
 
 from dqn_pl.evaluation.recording.canvas import SIZE, Canvas
 from dqn_pl.evaluation.recording.game import RecordedGame
+from dqn_pl.evaluation.recording.saliency import Overlay
 from dqn_pl.runs import storage
 
 # By suffix: the container, its options, the encoder and its options.
@@ -22,10 +23,10 @@ _FORMATS = {
 _BT709 = {"colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709"}
 
 
-def write_video(game: RecordedGame, path: Path) -> None:
+def write_video(game: RecordedGame, path: Path, overlay: Overlay | None = None) -> None:
     write = _write_gif if path.suffix.lower() == ".gif" else _encode
     with storage.replacing(path) as partial:
-        write(game, Canvas(game), partial)
+        write(game, Canvas(game, overlay), partial)
 
 
 def _write_gif(game: RecordedGame, canvas: Canvas, path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Recorded play in Minari's format: writing it, and reading it as the steps of an environment."""

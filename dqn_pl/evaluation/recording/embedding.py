@@ -1,0 +1,89 @@
+"""The t-SNE map of the last hidden layer, as in Figure 4 of Mnih et al. 2015."""
+
+from contextlib import suppress
+from itertools import chain, islice, repeat
+from pathlib import Path
+
+import lz4.frame
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import ConnectionPatch
+
+from dqn_pl import envs
+from dqn_pl.evaluation.agent import Agent
+from dqn_pl.evaluation.recording.game import title_of
+from dqn_pl.evaluation.rules import choose_protocol
+from dqn_pl.evaluation.turns import playing
+from dqn_pl.runs import storage
+from dqn_pl.support import terminal
+from dqn_pl.support.errors import InputError
+
+STATES, _STRIDE = 3000, 4
+_SCREENS_A_SIDE = 3
+
+
+def _gather(
+    agent: Agent, seed: int, epsilon: float | None
+) -> tuple[np.ndarray, np.ndarray, list[tuple[bytes, tuple[int, ...]]]]:
+    """The features, the value and, if the environment draws, the packed screen of each state."""
+    protocol, draws = choose_protocol(agent.config, None, 1, epsilon), False
+    with suppress(InputError):
+        envs.check_draws(agent.checked_environment(protocol))
+        draws = True
+    features, values, screens = [], [], []
+    with (
+        playing(agent, protocol, seed, draws) as (env, episode),
+        terminal.progress("Playing", STATES) as advance,
+    ):
+        turns = chain.from_iterable(play() for play in repeat(episode))
+        for turn in islice(turns, 0, STATES * _STRIDE, _STRIDE):
+            features.append(agent.hidden_layer(np.array([turn.observation]), [turn.state])[0])
+            values.append(turn.values.max())
+            if draws:
+                screens.append(
+                    (lz4.frame.compress((screen := env.render()).tobytes()), screen.shape)
+                )
+            advance(1)
+    return np.array(features), np.array(values), screens
+
+
+def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) -> None:
+    from sklearn.manifold import TSNE
+
+    features, values, screens = _gather(agent, seed, epsilon)
+    if not (np.isfinite(features).all() and np.isfinite(values).all()):
+        raise InputError("This agent's values are not finite, so they cannot be drawn.")
+    # A state that comes again and again would swamp its neighbours.
+    distinct = np.unique(features, axis=0, return_index=True)[1]
+    points, values = np.zeros((1, 2)), values[distinct]
+    terminal.say(f"Mapping {terminal.plural(len(distinct), 'state')} with t-SNE.")
+    if len(distinct) > 1:
+        tsne = TSNE(perplexity=min(30, len(distinct) / 3), init="random", random_state=seed % 2**32)
+        points = tsne.fit_transform(features[distinct])
+
+    figure = Figure(figsize=(11, 7.5), layout="constrained")
+    grid = figure.add_gridspec(_SCREENS_A_SIDE, 3, width_ratios=[1, 4, 1])
+    plot = figure.add_subplot(grid[:, 1] if screens else grid[:, :])
+    size = 7 if len(points) > 300 else 40
+    dots = plot.scatter(*points.T, c=values, s=size, cmap="turbo", linewidths=0)
+    title = f"{title_of(agent)}, after {agent.agent_steps:,} steps: the last hidden layer"
+    plot.set_title(title, parse_math=False)
+    plot.set_axis_off()
+    figure.colorbar(dots, ax=plot, location="bottom", shrink=0.6, aspect=40, label="Value, max Q")
+    ranks = np.linspace(0.01, 0.99, 2 * _SCREENS_A_SIDE) * (len(values) - 1)
+    shown = sorted(np.argsort(values)[ranks.round().astype(int)], key=lambda i: points[i, 0])
+    for side, chosen in enumerate(np.split(np.array(shown), 2) if screens else ()):
+        for row, index in enumerate(sorted(chosen, key=lambda i: -points[i, 1])):
+            axes, (packed, shape) = (
+                figure.add_subplot(grid[row, 2 * side]),
+                screens[distinct[index]],
+            )
+            axes.imshow(np.frombuffer(lz4.frame.decompress(packed), np.uint8).reshape(shape))
+            axes.set(xticks=[], yticks=[], title=f"value {values[index]:.3g}")
+            plot.plot(*points[index], "o", markersize=10, color="black", fillstyle="none")
+            tie = ConnectionPatch(
+                points[index], (1 - side, 0.5), plot.transData, axes.transAxes, linewidth=0.8
+            )
+            figure.add_artist(tie)
+    with storage.replacing(path) as partial:
+        figure.savefig(partial, dpi=130)
