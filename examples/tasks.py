@@ -28,7 +28,7 @@ class MemoryChain(gymnasium.Env):
 class DeepSea(gymnasium.Env):
     """A diver sinks a row at each step. Going right costs a little, and always going right pays 1.
 
-    Which action goes right differs from cell to cell, so dithering succeeds once in 2^size episodes.
+    Which action goes right differs from cell to cell, so luck succeeds once in 2^size episodes.
     """
 
     action_space = spaces.Discrete(2)

@@ -6,6 +6,10 @@ import pytest
 os.environ.update(
     WANDB_MODE="offline",
     WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    HF_ENDPOINT="http://127.0.0.1:9",  # until a test starts a stand-in
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_TOKEN="none",
     OMP_NUM_THREADS="1",  # tests run side by side
     # So that subprocesses find toys.py, and this checkout's package.
     PYTHONPATH=os.pathsep.join(map(str, Path(__file__).parents[:2])),
@@ -23,6 +27,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
         monkeypatch.setenv(name, str(tmp_path.parent / "wandb-home"))
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path.with_name(f"{tmp_path.name}-datasets")))
 
 
 @pytest.fixture

@@ -25,7 +25,6 @@ COMMAND = [sys.executable, "-m", "dqn_pl"]
 TINY = {
     "total_steps": 240,
     "env.num_envs": 2,
-    "model.mlp_hidden": [16],
     "model.target_sync_steps": 14,
     "replay": {"capacity": 50, "warmup_steps": 40, "batch_size": 8, "n_step": 3},
     "epsilon.anneal_steps": 100,
@@ -47,7 +46,7 @@ RAINBOW = {
 
 
 def cartpole(*overrides):
-    return load_config("cartpole", TINY, *overrides)
+    return load_config("cartpole", TINY, {"model.mlp_hidden": [16]}, *overrides)
 
 
 def atari(*overrides):

@@ -33,5 +33,5 @@ def digest(name: str) -> str:
     for path in sorted(folder.rglob("*")):
         if path.is_file() and path != folder / "metadata.json":
             with storage.reading(path), path.open("rb") as file:
-                hashlib.file_digest(file, lambda: whole)  # type: ignore[arg-type, return-value]
+                hashlib.file_digest(file, lambda: whole)
     return whole.hexdigest()

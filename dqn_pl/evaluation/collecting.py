@@ -42,10 +42,9 @@ def _episode(env: Env, choose: Callable[[], int], most_steps: int) -> dict[str, 
         rows = (np.ones(env.spec.num_actions, bool) if mask is None else mask for mask in legal)
         infos["action_mask"] = np.array([masks.as_given(row, env.spec) for row in rows], np.int8)
     space, is_last = _spaces(env)[0], np.arange(len(steps)) == len(steps) - 1
+    room: Any = create_empty_array(space, len(observations))
     return {
-        "observations": concatenate(
-            space, observations, create_empty_array(space, len(observations))
-        ),
+        "observations": concatenate(space, observations, room),
         "actions": np.array([*map(env.spec.env_action, env.actions)]),
         "rewards": np.array([step.reward for step in steps]),
         "terminations": is_last & steps[-1].game_over,

@@ -22,9 +22,9 @@ from dqn_pl.support.terminal import errors_only
 
 _FLAT = "the observation as gymnasium.spaces.flatten gives it"
 _FRAMES = {
-    "nature2015": "the grey screen (on Atari, the maximum of the last two frames), resized to 84x84 by"
-    " OpenCV's INTER_AREA",
-    "nips2013": "the grey screen, resized to 110x84 by OpenCV's INTER_AREA and cut to rows 18 to 101",
+    "nature2015": "the grey screen (on Atari, the maximum of the last two frames), resized to"
+    " 84x84 by OpenCV's INTER_AREA",
+    "nips2013": "rows 18 to 101 of the grey screen, once resized to 110x84 by OpenCV's INTER_AREA",
     "none": "the 128 bytes of RAM",
 }
 # These change no observation, so a normalisation beneath them is still the last step.
@@ -72,8 +72,8 @@ def instructions(agent: Agent) -> str:
     if wrappers:
         learned = any(list(agent.wrapper_states.values())[is_inside:])
         sentences.append(
-            f"Wrap the environment in {', then '.join(wrappers)}, with the arguments in the metadata"
-            f" `preprocessing`{' and, frozen, the state in `wrappers`' * learned}."
+            f"Wrap the environment in {', then '.join(wrappers)}, with the arguments in the"
+            f" metadata `preprocessing`{' and, frozen, the state in `wrappers`' * learned}."
         )
     if spec.observation_space:
         done = env.model_copy(update={"preprocessing": "none"}) if is_atari(env.id) else env

@@ -42,7 +42,8 @@ class BoundsScaling(Scaling):
         self.register_buffer("factors", factors, persistent=False)
         self.register_buffer("offsets", offsets, persistent=False)
         wide = _for_each_value(spec, [part.logarithmic for part in spec.parts])
-        self.register_buffer("logarithmic", wide if wide.any() else None, persistent=False)
+        has_any = any(any(part.logarithmic) for part in spec.parts)
+        self.register_buffer("logarithmic", wide if has_any else None, persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.background is None:  # which would take the offsets' place

@@ -95,4 +95,5 @@ def connect() -> wandb.Api:
     try:
         return wandb.Api(timeout=setting("init_timeout", CONNECT_SECONDS))
     except wandb.Error as error:
-        raise UnavailableError(one_line(error)) from error
+        where = f"{settings().base_url} cannot be reached, or refuses your key"
+        raise UnavailableError(f"{where}: {one_line(error).rpartition(': ')[2]}") from error

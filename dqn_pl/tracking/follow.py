@@ -1,7 +1,7 @@
 """Uploads a run while it trains. This is the process that `live.LiveUpload` starts.
 
-Each message is a line of JSON. It hears where the record is, and at the end the summary. It says
-"mode" or "refused", then any of "link", "trouble" and "stop", and last "done".
+Each message is a line of JSON. It hears where the record is, its saved length, and the summary.
+It says "mode" or "refused", then any of "link", "trouble" and "stop", and last "done".
 """
 
 import json
@@ -28,16 +28,19 @@ def _say(*message: Any) -> None:
     print(json.dumps(message), flush=True)
 
 
-def _listen(ending: Future[Any]) -> None:
-    for line in sys.stdin:
-        ending.set_result(json.loads(line))
+def _listen(saved: list[int], ending: Future[Any]) -> None:
+    for message in map(json.loads, sys.stdin):
+        if len(message) == 1:
+            saved[:] = message
+        else:
+            ending.set_result(message)
     # Training is gone. The client's own exit would upload on, and could meet a resumed run.
     os._exit(0)
 
 
-def _follow(mode: str, folder: str, earlier_bytes: int, trainer_pid: int) -> None:
-    run, ending = RunFolder(folder), Future[Any]()
-    threading.Thread(target=_listen, args=[ending], daemon=True).start()
+def _follow(mode: str, folder: str, earlier_bytes: int, trainer_pid: int, only_saved: bool) -> None:
+    run, saved, ending = RunFolder(folder), [earlier_bytes], Future[Any]()
+    threading.Thread(target=_listen, args=[saved, ending], daemon=True).start()
     destination = Destination.read(run.path).over(client.chosen_destination())
     destination.write(run.path)  # for a later `sync`, in a shell without these variables
     # Offline, an earlier start's files hold the earlier rows. Online, the ledger knows.
@@ -59,9 +62,10 @@ def _follow(mode: str, folder: str, earlier_bytes: int, trainer_pid: int) -> Non
         )
         _say("link", upload.url)
         while not wait([ending], _POLL_SECONDS).done:
-            upload.send(record.read())
-        upload.send(record.read())
-        upload.finish(*ending.result())
+            upload.send(record.read(saved[0] if only_saved else None))
+        summary, exit_code = ending.result()
+        upload.send(record.read(saved[0] if only_saved and not summary else None))
+        upload.finish(summary, exit_code)
 
 
 if __name__ == "__main__":

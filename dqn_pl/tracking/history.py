@@ -38,8 +38,9 @@ class RecordReader:
         self._run, self._offset = run, offset
         self._videos_read: set[Path] = set()
 
-    def read(self) -> list[Line]:
-        lines = [Line(row) for row in parse_rows(self._whole_rows(), self._run.metrics)]
+    def read(self, end: int | None = None) -> list[Line]:
+        """What is new before byte `end`."""
+        lines = [Line(row) for row in parse_rows(self._whole_rows(end), self._run.metrics)]
         for path in set(self._run.video(0).parent.glob("step-*")) - self._videos_read:
             digits = path.stem.removeprefix("step-")
             if path.suffix in (".mp4", ".webm") and digits.isdecimal():
@@ -47,12 +48,12 @@ class RecordReader:
             self._videos_read.add(path)
         return sorted(lines, key=lambda line: line.agent_steps)
 
-    def _whole_rows(self) -> bytes:
+    def _whole_rows(self, end: int | None) -> bytes:
         if not self._run.metrics.exists():
             return b""
         with self._run.metrics.open("rb") as file:
             file.seek(self._offset)
-            content = file.read()
+            content = file.read(None if end is None else max(0, end - self._offset))
         content = content[: content.rfind(b"\n") + 1]
         self._offset += len(content)
         return content

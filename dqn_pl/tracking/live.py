@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from dqn_pl.config import Config
 from dqn_pl.config.sections.tracking import WandbConfig
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
@@ -36,6 +37,21 @@ _GRACE_SECONDS = 5  # for the client to confirm the upload, or to report its own
 
 def how_to_upload(folder: Path) -> str:
     return f"upload with: {terminal.command('sync', folder)}"
+
+
+def holds_rows_back(config: Config, device: str) -> bool:
+    """W&B cannot take a row back, and after a kill a GPU repeats unsaved steps differently."""
+    is_exact = device == "cpu" or (config.trainer.model_extra or {}).get("deterministic") is True
+    return not is_exact and bool(config.checkpoint.every_minutes or config.checkpoint.every_steps)
+
+
+def _settings_made_in_code() -> dict[str, str]:
+    """What the user gave to `wandb.setup` or `wandb.login`. Asking publicly would start W&B."""
+    setup = sys.modules.get("wandb.sdk.wandb_setup")
+    if not (settings := setup and setup.singleton().settings_if_loaded):
+        return {}
+    given = settings.model_fields_set & {"mode", "base_url", "api_key", "project", "entity"}
+    return {f"WANDB_{name.upper()}": getattr(settings, name) or "" for name in given}
 
 
 class LiveUpload:
@@ -57,7 +73,7 @@ class LiveUpload:
         places = {"TMPDIR": self._scratch.name, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         self._follower = subprocess.Popen(
             [sys.executable, "-P", "-m", "dqn_pl.tracking.follow", our_mode],
-            env=os.environ | places,
+            env=os.environ | _settings_made_in_code() | places,
             stdin=subprocess.PIPE,  # it ends when this closes, however we end
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -76,17 +92,21 @@ class LiveUpload:
         self._heard.put(["trouble", "The client's process was ended."])
         self._heard.put(["done"])
 
-    def start(self) -> str:
+    def start(self, only_saved_rows: bool = False) -> str:
         """Begins to follow the record, and says where it goes. Call it once the folder is begun."""
         run = self._run
         if self._destination != Destination.read(run.path):
             self._destination.write(run.path)
         earlier_bytes = run.metrics.stat().st_size if run.metrics.exists() else 0
-        self._send(str(run.path.absolute()), earlier_bytes, os.getpid())
+        self._send(str(run.path.absolute()), earlier_bytes, os.getpid(), only_saved_rows)
         if self._mode == "offline":
             return f"offline; {how_to_upload(run.path)}"
         waiting = "connecting" if self._follower else "disabled"
         return self._receive(_LINK_SECONDS) or ("not connected" if self._trouble else waiting)
+
+    def saved(self, record_bytes: int) -> None:
+        """A save has made this much of the record final."""
+        self._send(record_bytes)
 
     def report(self, wait_seconds: float = 0) -> None:
         """Prints what has happened since the last call: a late connection, or the first trouble."""

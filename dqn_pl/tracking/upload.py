@@ -90,29 +90,32 @@ class Upload(ExitStack):
 
     def open(self, job_type: str, more_seconds: float = 0, **more_settings: Any) -> None:
         where = self._where
-        self.run = wandb.init(
-            dir=client.setting("root_dir", self._folder.absolute()),
-            entity=where.entity,
-            project=where.project,
-            id=where.run_id,
-            name=where.name,
-            group=fitting_group(str(where.group)),
-            tags=where.tags,
-            job_type=job_type,
-            config=self._config,
-            resume="allow",
-            reinit="create_new",
-            save_code=False,  # a git diff could hold a config's secrets
-            settings=wandb.Settings(
-                sweep_id=where.sweep_id,
-                console="off",
-                program="dqn-pl",
-                init_timeout=client.setting("init_timeout", client.CONNECT_SECONDS),
-                finish_timeout=client.finish_seconds(more_seconds),
-                finish_timeout_raises=True,
-                **more_settings,
-            ),
-        )
+        try:
+            self.run = wandb.init(
+                dir=client.setting("root_dir", self._folder.absolute()),
+                entity=where.entity,
+                project=where.project,
+                id=where.run_id,
+                name=where.name,
+                group=fitting_group(str(where.group)),
+                tags=where.tags,
+                job_type=job_type,
+                config=self._config,
+                resume="allow",
+                reinit="create_new",
+                save_code=False,  # a git diff could hold a config's secrets
+                settings=wandb.Settings(
+                    sweep_id=where.sweep_id,
+                    console="off",
+                    program="dqn-pl",
+                    init_timeout=client.setting("init_timeout", client.CONNECT_SECONDS),
+                    finish_timeout=client.finish_seconds(more_seconds),
+                    finish_timeout_raises=True,
+                    **more_settings,
+                ),
+            )
+        except wandb.Error as error:
+            raise RunError(f"Cannot write to the project {where.project}: {error}") from error
         self.run.define_metric("agent_steps")
         self.run.define_metric("*", step_metric="agent_steps")
         if self._api:

@@ -28,7 +28,7 @@ from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import DivergedError, RunError, Stopped, StopRequestedError
 from dqn_pl.support.signals import StopRequest
-from dqn_pl.tracking.live import LiveUpload
+from dqn_pl.tracking.live import LiveUpload, holds_rows_back
 from dqn_pl.training import messages, platform, resources
 from dqn_pl.training.checkpoint_io import RunCheckpointIO
 from dqn_pl.training.data import DQNData, act_as_rank_zero
@@ -73,7 +73,7 @@ class Training:
             str(run.path),
             self._callbacks(),
             RunLogger(run, self._module.clock, self._upload.report),
-            RunCheckpointIO(run, config, self._start.take_save),
+            RunCheckpointIO(run, config, self._start.take_save, self._upload.saved),
             self._start.steps,
         )
         callbacks = self._trainer.callbacks  # type: ignore[attr-defined]
@@ -105,7 +105,8 @@ class Training:
     def run_to_the_end(self, code: UserCode, inputs: dict[str, str]) -> dict[str, Any]:
         config, run, upload = self._config, self._run, self._upload
         self._start.prepare_folder(code, inputs)
-        tracked, steps = upload.start(), self._start.steps
+        tracked = upload.start(holds_rows_back(config, self._platform["hardware"]["device"]))
+        steps = self._start.steps
         terminal.say(
             messages.opening(
                 config, run, self._platform, self._replay_bytes, tracked, steps, self._graphed

@@ -18,9 +18,14 @@ class RunCheckpointIO(CheckpointIO):
     """Puts the run folder's atomic, verified files in the place of Lightning's."""
 
     def __init__(
-        self, run: RunFolder, config: Config, take_save: Callable[[], dict[str, Any]]
+        self,
+        run: RunFolder,
+        config: Config,
+        take_save: Callable[[], dict[str, Any]],
+        after_save: Callable[[int], None],
     ) -> None:
         self._run, self._config, self._take_save = run, config, take_save
+        self._after_save = after_save
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
@@ -28,6 +33,7 @@ class RunCheckpointIO(CheckpointIO):
         checkpoint = checkpoint | self._without_secrets(_theirs(checkpoint))
         if Path(path).resolve() == self._run.last.resolve():
             save_run(self._run, checkpoint)
+            self._after_save(checkpoint[HEADER]["metrics_bytes"])
         else:  # a user's own ModelCheckpoint
             write_checkpoint(Path(path), {k: v for k, v in checkpoint.items() if k != EXPERIENCE})
 

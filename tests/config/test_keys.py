@@ -39,7 +39,10 @@ def test_a_dotted_key_reaches_into_lists_and_arguments(together):
     config = load_config(edits | TWO) if together else load_config(TWO, edits)
     assert callbacks(config) == [("a.A", {"n": 3}), ("b.B", {"tau": 1, "xs": [1, 9]})]
     assert TWO["trainer.callbacks"][1]["init_args"]["xs"] == [1, 2]
-    assert load_config({"model.mlp_hidden.1": 7}).model.mlp_hidden == [256, 7]
+    assert load_config({"model.mlp_hidden.1": 7, "model.network": "mlp"}).model.mlp_hidden == [
+        256,
+        7,
+    ]
 
 
 def test_another_class_drops_only_the_old_ones_arguments():
@@ -52,7 +55,7 @@ def test_flags_append_as_in_lightning_cli(printed):
     tree = printed(
         "--trainer.callbacks a.A --trainer.callbacks+=EarlyStopping"
         " --trainer.callbacks.init_args.patience 5 --trainer.callbacks+ [b.B]"
-        " --model.mlp_hidden+=8"
+        " --model.mlp_hidden+=8 --model.network mlp"
     )
     assert callbacks(load_config(tree)) == [
         ("a.A", {}),
@@ -107,7 +110,11 @@ def test_a_comma_inside_a_number_is_named(refused, typed):
 
 @pytest.mark.parametrize("style", [{"indent": "\t"}, {"separators": (",", ":")}, {"indent": 2}])
 def test_json_is_read_however_it_is_spaced(style):
-    keys = {"variant": "🙂", "model": {"mlp_hidden": [128, 256]}, "optimizer": {"lr": 1e-5}}
+    keys = {
+        "variant": "🙂",
+        "model": {"mlp_hidden": [128, 256], "network": "mlp"},
+        "optimizer": {"lr": 1e-5},
+    }
     Path("c.json").write_text(json.dumps(keys, **style))
     assert load_config("c.json") == load_config(keys, {"recipe": "c"})
 

@@ -3,12 +3,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from helpers import PONG_AGENT, cartpole, write_yaml
+from own_envs import define
 from PIL import Image, ImageSequence
 
-from dqn_pl import load_agent
+from dqn_pl import fit, load_agent
+from dqn_pl.evaluation.recording import embedding
 from dqn_pl.evaluation.recording.canvas import Canvas
 from dqn_pl.evaluation.recording.game import record_game
+from dqn_pl.evaluation.recording.saliency import Overlay
 
 
 def decoded(path):
@@ -54,3 +58,27 @@ def test_bad_arguments(refused, words):
 def test_videos_of_an_environment_that_cannot_draw_are_refused_before_training(refused):
     write_yaml("c.yaml", cartpole({"env.id": "toys:Corridor-v0", "log.video_every_steps": 100}))
     assert "cannot" in refused("fit", "--config", "c.yaml")
+
+
+def test_saliency_lies_on_the_pixels_that_a_network_reads(cli):
+    def draw(self):
+        return self.np_random.integers(256, size=(40, 40), dtype=np.uint8)
+
+    keys = define(observation_space=Box(0, 255, (40, 40), np.uint8), draw=draw)
+    model = {"model": {"network": "linear", "layer_norm": False}, "total_steps": 2}
+    agent = load_agent(run := fit(cartpole(keys, model)))
+    weights = agent.network.head.layers.actions.weight.view(2, 40, 40).zero_()
+    weights[:, 4:10, 28:34] = 1
+    game = record_game(agent, 0, 1)
+    tinted = np.asarray(Overlay(game, bool)(Image.new("RGB", (40, 40)), 0)).any(2)
+    assert tinted[4:10, 28:34].all() and tinted.sum() == tinted[1:13, 25:37].sum()
+    assert cli("play", run, "--saliency", "--out", "a.mp4")[::2] == (0, "")
+
+
+def test_the_embedding_is_drawn_for_an_agent_with_memory(cli, monkeypatch):
+    monkeypatch.setattr(embedding, "STATES", 40)
+    keys = define(draw=lambda self: self.np_random.random(2, np.float32))
+    run = fit(cartpole(keys, {"model.memory": "gru", "replay.sequence_steps": 2, "total_steps": 2}))
+    status, said, _ = cli("play", run, "--embedding", "map.png", "--saliency", "--out", "a.gif")
+    assert status == 0 and "Mapping 40 states" in said
+    assert len(Image.open("map.png").getcolors(10**6)) > 100

@@ -165,7 +165,7 @@ def test_callbacks_and_code_make_variants_and_secrets_stay_out(cli):
     _, out, error = cli("report", "runs")
     assert [row["variant"] for row in csv_rows("table.csv")] == [
         "nature2015",
-        "nature2015: mine.Erase, tau=1, code=0000aaaa",
+        "nature2015: mine.Erase, tau=1",
         "nature2015: mine.Erase, tau=2, code=0000aaaa",
         "nature2015: mine.Erase, tau=2, code=1111bbbb",
     ]

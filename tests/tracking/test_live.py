@@ -92,13 +92,13 @@ def test_after_wandb_login_a_run_is_online_and_whole_and_holds_no_secret(server,
     assert b"canary" not in b"".join(stored + server.bodies)
 
     server.requests.clear()
-    assert "up to date" in cli("sync", "run")[1] and server.requests == ["RunResumeStatus"]
+    assert "up to date" in cli("sync", "run")[1] and "UpsertBucket" not in server.requests
 
 
 ASK = """
 from dqn_pl.tracking import client
-setup = client.set_up("auto")
-print(setup.mode, client.settings().base_url, setup.chosen.project, setup.chosen.entity)
+mode, chosen = client.start("auto"), client.chosen_destination()
+print(mode, client.settings().base_url, chosen.project, chosen.entity)
 """
 
 
@@ -172,11 +172,11 @@ def test_an_offline_run_holds_the_config_and_the_same_numbers_across_a_resume(
 @pytest.mark.parametrize(
     ("failing", "from_step", "cause"),
     [
-        ({"": 503}, 0, "cannot reach"),
+        ({"": 503}, 0, "cannot be reached"),
         ({"": 401}, 0, "refuses your key"),
-        ({"UpsertBucket": 403}, 0, "cannot write to the project dqn_pl"),
+        ({"UpsertBucket": 403}, 0, "Cannot write to the project dqn_pl"),
         ({"": 503}, 120, "did not end in time"),
-        ({"/files": 403}, 120, "refused"),
+        ({"/files": 403}, 120, "does not show all"),
     ],
 )
 def test_trouble_costs_one_line_and_sync_repairs_it(

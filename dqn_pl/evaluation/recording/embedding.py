@@ -65,7 +65,7 @@ def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) 
     grid = figure.add_gridspec(_SCREENS_A_SIDE, 3, width_ratios=[1, 4, 1])
     plot = figure.add_subplot(grid[:, 1] if screens else grid[:, :])
     size = 7 if len(points) > 300 else 40
-    dots = plot.scatter(*points.T, c=values, s=size, cmap="turbo", linewidths=0)
+    dots = plot.scatter(points[:, 0], points[:, 1], c=values, s=size, cmap="turbo", linewidths=0)
     title = f"{title_of(agent)}, after {agent.agent_steps:,} steps: the last hidden layer"
     plot.set_title(title, parse_math=False)
     plot.set_axis_off()
