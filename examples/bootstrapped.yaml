@@ -1,5 +1,5 @@
 # Bootstrapped DQN on a Deep Sea of size 14. It explores without ε.
-total_steps: 40_000
+total_steps: 20_000
 threads: 1
 env:
   id: examples.tasks:DeepSea-v0

@@ -74,7 +74,7 @@ class Graph(Generic[Result]):
 
 def _is_capturable(part: object) -> bool:
     """The nearest class that declares it decides, unless a nearer one adds code to the update."""
-    if vars(part).keys() & _RUN_IN_AN_UPDATE - {"loss", "objective"}:
+    if any(vars(part).get(name) for name in _RUN_IN_AN_UPDATE - {"loss", "objective"}):
         return False
     for kind in type(part).__mro__:
         if "capturable" in vars(kind):

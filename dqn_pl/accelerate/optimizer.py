@@ -1,4 +1,4 @@
-"""Steps DeepMind's RMSProp and torch's Adam with the C kernel."""
+"""Steps RMSProp and Adam with the C kernel."""
 
 import copy
 import math
@@ -18,7 +18,7 @@ from dqn_pl.algorithm.optimizers import RMSProp
 Group = dict[str, Any]
 # The kernel rounds the tiniest averages to zero, which a smaller epsilon would show.
 _SMALLEST_EPS = 1e-10
-_ADAM_OPTIONS_LEFT_TO_TORCH = "weight_decay", "amsgrad", "maximize", "differentiable"
+_OPTIONS_LEFT_TO_TORCH = "weight_decay", "momentum", "amsgrad", "maximize", "differentiable"
 
 
 def _tensors(weights: list[Tensor], states: list[Any], *averages: str) -> list[list[Any]]:
@@ -31,21 +31,36 @@ def _rmsprop(group: Group, weights: list[Tensor], states: list[Any]) -> bool:
     return fused_step("rmsprop", tensors, group["lr"], mean_rate, rate, group["eps"])
 
 
+def _count_step(states: list[Any]) -> None:
+    for state in states:
+        state["step"].numpy()[...] += 1  # a tenth of the time that torch takes
+
+
+def _torch_rmsprop(group: Group, weights: list[Tensor], states: list[Any]) -> bool:
+    if not group["centered"] or any(map(group.get, _OPTIONS_LEFT_TO_TORCH)):
+        return False
+    rate, tensors = 1 - group["alpha"], _tensors(weights, states, "grad_avg", "square_avg")
+    if stepped := fused_step("torch_rmsprop", tensors, group["lr"], rate, rate, group["eps"]):
+        _count_step(states)
+    return stepped
+
+
 def _adam(group: Group, weights: list[Tensor], states: list[Any]) -> bool:
     counts = {float(state["step"]) + 1 for state in states}
-    if len(counts) > 1 or any(group[option] for option in _ADAM_OPTIONS_LEFT_TO_TORCH):
+    if len(counts) > 1 or any(map(group.get, _OPTIONS_LEFT_TO_TORCH)):
         return False
     (beta1, beta2), (count,) = map(float, group["betas"]), counts
     root = math.sqrt(1 - beta2**count)
     lr, eps = group["lr"] * root / (1 - beta1**count), group["eps"] * root
     tensors = _tensors(weights, states, "exp_avg", "exp_avg_sq")
     if stepped := fused_step("adam", tensors, lr, 1 - beta1, 1 - beta2, eps):
-        torch._foreach_add_([state["step"] for state in states], 1)
+        _count_step(states)
     return stepped
 
 
 _FUSED: dict[type, Callable[[Group, list[Tensor], list[Any]], bool]] = {
     RMSProp: _rmsprop,
+    torch.optim.RMSprop: _torch_rmsprop,
     Adam: _adam,
 }
 

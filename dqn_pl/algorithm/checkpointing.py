@@ -62,6 +62,13 @@ class CheckpointedModule(lightning.LightningModule):
         self.on_save_checkpoint = functools.partial(self._save, self.on_save_checkpoint)  # type: ignore[method-assign]
         self.on_load_checkpoint = functools.partial(self._load, self.on_load_checkpoint)  # type: ignore[method-assign]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this one dozens of times an update, and torch's way is slow.
+        if name in ("_current_fx_name", "epsilon") and isinstance(value, str | float | None):
+            vars(self)[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy is tied to no run."""
         return super().__getstate__() | {"graphs": None, "wrapper_states": dict}

@@ -74,11 +74,12 @@ class DQNModule(CheckpointedModule):
 
         one_or_more: Any = self.optimizers()
         stepped = one_or_more if isinstance(one_or_more, list) else [one_or_more]
-        for optimizer in stepped:
-            optimizer.zero_grad()
+        weights = [w for one in stepped for group in one.param_groups for w in group["params"]]
+        for weight in weights:
+            weight.grad = None
         self.manual_backward(loss)
         limit = self.config.optimizer.max_grad_norm
-        norm = None if limit is None else clip_grad_norm_(self.trained_parameters(), limit)
+        norm = None if limit is None else clip_grad_norm_(weights, limit)
         for optimizer in stepped:
             optimizer.step()
         return Update(loss.detach(), Losses(losses.detach(), errors.detach()), norm)

@@ -65,6 +65,8 @@ class Player:
 
     def __init__(self, policy: Policy, count: int, noise: torch.Generator | None = None) -> None:
         self.policy, self._noise = policy, noise
+        # A faster way to a plain policy's values, which may decline by giving None.
+        self.shortcut: Callable[[np.ndarray], np.ndarray | None] | None = None
         self.states: list[dict[str, np.ndarray]] = [{} for _ in range(count)]
         for index in range(count):
             self.begin_episode(index)
@@ -72,9 +74,14 @@ class Player:
     def begin_episode(self, index: int) -> None:
         self.states[index] = {k: np.array(v) for k, v in self.policy.begin_episode().items()}
 
-    @torch.no_grad()
     def decide(self, observations: np.ndarray, indices: Sequence[int] | None = None) -> Decision:
         """For every environment, or for those that are named. Their states move on."""
+        if self.shortcut and (values := self.shortcut(observations)) is not None:
+            return Decision(values)
+        return self._ask_the_policy(observations, indices)
+
+    @torch.no_grad()
+    def _ask_the_policy(self, observations: np.ndarray, indices: Sequence[int] | None) -> Decision:
         states = self.states if indices is None else [self.states[index] for index in indices]
         network = self.policy.network
         if network.training:
@@ -110,8 +117,8 @@ def epsilon_greedy(
 
     With `draws_always`, runs that differ in ε alone get the same random actions.
     """
-    explores = [draw < epsilon for draw in rng.random(len(legal)).tolist()]
-    drawn = rng.integers(num_actions, size=len(legal)).tolist() if draws_always else None
+    explores = [rng.random() < epsilon for _ in legal]
+    drawn = [int(rng.integers(num_actions)) for _ in legal] if draws_always else None
     q, actions = None if all(explores) else values(), []
     for index, mask in enumerate(legal):
         if q is not None and not explores[index]:

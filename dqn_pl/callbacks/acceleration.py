@@ -15,7 +15,8 @@ class Acceleration(StepCallback):
                 "The network's layers were changed after its module was built, so its agent could"
                 f" not be loaded. {MAKE_IT_IN_A_MODULE}"
             )
-        accelerate(pl_module, trainer.datamodule.experience, trainer.callbacks)
+        data = trainer.datamodule
+        accelerate(pl_module, data.actor.player, data.experience, trainer.callbacks)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         pl_module.graphs = None

@@ -22,6 +22,7 @@ class Encoder:
     def __init__(self, space: spaces.Space[Any], config: EnvConfig) -> None:
         self._space, self._config = space, config
         self._readers = [self._reader(name, leaf) for name, leaf in _leaves(space)]
+        self._is_simple = _children(space) is None
         parts = [reader.part for reader in self._readers]
         if not sum(part.size for part in parts):
             raise InputError(f"env.id: the observations of {config.id} are empty.")
@@ -55,6 +56,10 @@ class Encoder:
         return Spec(self._shape, stack, action_meanings, self._dtype, parts, space)
 
     def __call__(self, observation: Any) -> np.ndarray:
+        if self._is_simple:  # a copy, as below
+            return np.array(self._readers[0](observation), self._dtype, order="C").reshape(
+                self._shape
+            )
         values = _values(self._space, observation)
         arrays = [read(value) for read, value in zip(self._readers, values, strict=True)]
         # Always a copy, since an environment may draw each observation into the same array.

@@ -59,7 +59,7 @@ class Reader(abc.ABC):
 
     def _check_values(self, array: np.ndarray) -> None:
         inside = (array >= self._floor) & (array <= self._ceiling)
-        if not inside.all():
+        if np.count_nonzero(inside) < inside.size:
             at = np.unravel_index(inside.argmin(), self._shape)
             bounds = f", outside its space's bounds of {self._low[at]:g} to {self._high[at]:g}"
             found = array[at]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from dqn_pl import envs
+from dqn_pl.accelerate.small import numpy_values
 from dqn_pl.algorithm.policy import Player, epsilon_greedy
 from dqn_pl.config import Config, load_config
 from dqn_pl.config.games import is_atari, resolve_game
@@ -96,6 +97,9 @@ def _play(
         opened = _open(protocol.applied_to(config.env), env_seeds, wrappers_start_anew, stack)
         width, num_actions = len(opened), opened[0].spec.num_actions
         player, epsilon = (Player(agent.policy, width), protocol.epsilon) if agent else (None, 1.0)
+
+        if agent and player and not agent.has_own_policy:
+            player.shortcut = numpy_values(agent.network, agent.spec)
 
         def begin(episode: int) -> None:
             env, playing[episode] = opened[episode % width], []

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -79,7 +78,7 @@ class QNetwork(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         """As torch's, which is slow for a network that changes its mode around every update."""
-        layers = list(layers_below(self))
+        layers = layers_below(self)
         if any(type(layer).train is not nn.Module.train for layer in layers):
             return super().train(mode)
         for layer in self, *layers:
@@ -87,13 +86,13 @@ class QNetwork(nn.Module):
         return self
 
 
-def layers_below(parent: nn.Module) -> Iterator[nn.Module]:
+def layers_below(parent: nn.Module) -> list[nn.Module]:
     """As `modules()`, less the parent, in a fraction of the time."""
+    layers: list[nn.Module] = []
     for layer in parent._modules.values():
         if layer is not None:
-            yield layer
-            if layer._modules:
-                yield from layers_below(layer)
+            layers += [layer, *layers_below(layer)] if layer._modules else [layer]
+    return layers
 
 
 def build_network(model: ModelConfig, spec: Spec) -> QNetwork:

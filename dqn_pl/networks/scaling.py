@@ -24,7 +24,7 @@ class Scaling(nn.Module):
             inputs = inputs - self.background.float()
         if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        return inputs * self.scale
+        return inputs if self.scale == 1 else inputs * self.scale
 
 
 class BoundsScaling(Scaling):

@@ -62,6 +62,8 @@ def find_an_overflow(optimizer, weights, step):
         (adam(maximize=True), None, 0),
         (lambda w: torch.optim.Adam([{"params": w[:1], "lr": 0.1}, {"params": w[1:]}]), None, 0),
         (torch.optim.AdamW, None, 0),
+        (lambda w: torch.optim.RMSprop(w, 0.01, 0.95, 0.01, centered=True), None, 5),
+        (lambda w: torch.optim.RMSprop(w, 0.01, 0.95, 0.01, momentum=0.5, centered=True), None, 0),
         (adam(), skip_a_gradient, 2),
         (adam(), transpose_a_gradient, 0),
         (adam(), change_settings, 4),

@@ -13,9 +13,11 @@ from dqn_pl import DQNModule, fit, load_agent
 from dqn_pl.accelerate import graphs
 from dqn_pl.accelerate.kernels import compiler
 from dqn_pl.accelerate.network import use_kernels
+from dqn_pl.accelerate.small import numpy_values
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import build_network
 from dqn_pl.networks.scaling import Scaling
+from dqn_pl.training import trainer
 
 needs_compiler = pytest.mark.skipif(compiler.load("optimizers") is None, reason="no C compiler")
 SCREENS = torch.randint(256, (3, 4, 84, 84), dtype=torch.uint8, generator=torch.Generator())
@@ -171,3 +173,23 @@ def test_a_recorded_update_is_counted_and_given_up_once_the_module_changes(monke
     monkeypatch.setattr("dqn_pl.callbacks.acceleration.accelerate", lambda *_: None)
     plain = checkpoint(fit(config))
     torch.testing.assert_close(recorded["state_dict"], plain["state_dict"], rtol=1e-3, atol=1e-5)
+
+
+def test_a_small_network_acts_in_numpy_while_it_is_plain(monkeypatch):
+    module, states = DQNModule(cartpole()), torch.randn(5, 4, generator=torch.Generator()).numpy()
+    values = numpy_values(module.online, module.spec)
+    for weight in module.online.parameters():
+        weight.data = weight.data * 2 + 0.1
+    torch.testing.assert_close(values(states), module.policy(states))
+    with module.online.head.register_forward_hook(lambda *_: None):
+        assert values(states) is None
+    monkeypatch.setattr(Scaling, "forward", lambda self, x: x - 0.5)
+    assert numpy_values(module.online, module.spec) is None
+
+
+def test_a_card_that_torch_cannot_use_is_named_and_mps_is_opt_in(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(trainer, "_usable_gpus", trainer._usable_gpus.__wrapped__)
+    assert trainer.choose_device(cartpole()).type == "cpu" and "driver" in caplog.text
+    assert trainer.choose_device(cartpole({"trainer.accelerator": "mps"})).type == "mps"

@@ -38,7 +38,9 @@ def valuing(*values):
     """An agent to which every state looks the same."""
     network = SimpleNamespace(memory=None, training=False)
     policy = Policy(network, lambda screens: np.array([values] * len(screens)))
-    return SimpleNamespace(policy=policy, wrapper_states={}, knows_its_wrappers=True)
+    return SimpleNamespace(
+        policy=policy, wrapper_states={}, knows_its_wrappers=True, has_own_policy=True
+    )
 
 
 def test_a_policy_that_never_fires_is_capped():

@@ -117,7 +117,8 @@ def test_the_working_folder_supplies_no_module_and_none_is_unix_only():
         (run / f"{name}.py").write_text("open('MARKER', 'w').close()")
     assert subprocess.run([*COMMAND, "runs", "."], cwd=run, capture_output=True).returncode == 0
     assert not (run / "MARKER").exists()
-    hiding = "import sys; sys.modules.update(fcntl=None, resource=None); from dqn_pl.cli import main; exit(main(['runs']))"
+    hiding = "import sys; sys.modules.update(fcntl=None, resource=None)\n"
+    hiding += "from dqn_pl.cli import main; sys.exit(main(['runs']))"
     assert subprocess.run([sys.executable, "-c", hiding], capture_output=True).returncode == 0
 
 

@@ -32,6 +32,17 @@ static void rmsprop_rule(ARRAYS, int size, Settings s) {
     }
 }
 
+/* torch's own, centred, which adds eps outside the root. */
+static void torch_rmsprop_rule(ARRAYS, int size, Settings s) {
+    EACH(i, size) {
+        float g = grad[i], m = mean[i], v = square[i];
+        m += s.mean_rate * (g - m), v += s.square_rate * (g * g - v);
+        mean[i] = m = FLUSHED(m, 1e-18f), square[i] = v = FLUSHED(v, 1e-36f);
+        const float variance = v - m * m;
+        weight[i] -= s.lr * g / (sqrtf(variance < 0 ? 0 : variance) + s.eps);
+    }
+}
+
 /* The caller folds both bias corrections into lr and eps. */
 static void adam_rule(ARRAYS, int size, Settings s) {
     EACH(i, size) {
@@ -59,6 +70,10 @@ static void step(Rule *rule, const Parameter *parameters, int count, int threads
 
 void rmsprop(const Parameter *parameters, int count, int threads, const Settings *settings) {
     step(settings->mean_rate ? rmsprop_rule : uncentred_rmsprop_rule, parameters, count, threads, settings);
+}
+
+void torch_rmsprop(const Parameter *parameters, int count, int threads, const Settings *settings) {
+    step(torch_rmsprop_rule, parameters, count, threads, settings);
 }
 
 void adam(const Parameter *parameters, int count, int threads, const Settings *settings) {

@@ -10,7 +10,7 @@ from dqn_pl.accelerate.kernels import compiler
 
 
 def fused_step(
-    name: Literal["rmsprop", "adam"], tensors: list[list[Tensor]], *settings: float
+    name: Literal["rmsprop", "torch_rmsprop", "adam"], tensors: list[list[Tensor]], *settings: float
 ) -> bool:
     """Steps [weights, gradients, means, squares] in place. False leaves it for torch to do."""
     parameters = list(zip(*tensors, strict=True))
