@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 RUN := runs/demo
 
 .PHONY: demo install test lint test-games test-stress test-learning test-slurm test-cuda bench \
-	bench-recipes bench-replay bench-report results lock
+	bench-recipes bench-replay bench-dataset bench-report results lock
 
 demo: .venv/core  ## Train quick on Pong, then record the agent
 	$(BIN)/python -m dqn_pl fit --config quick --run_dir $(RUN)
@@ -44,6 +44,9 @@ bench-recipes: .venv/all
 
 bench-replay: .venv/all
 	$(BIN)/python -m benchmarks.million
+
+bench-dataset: .venv/all
+	$(BIN)/python -m benchmarks.dataset
 
 bench-report: .venv/all
 	$(BIN)/python -m benchmarks.large_report

@@ -12,18 +12,18 @@ from typing import Any
 
 import torch
 
-TURN_STEPS = 400
+TURN_STEPS, SMALL_TURN_STEPS = 400, 2000
 WARMUP_STEPS = 200
 STORED = 100_000  # a million would take Stable-Baselines3 56 GB
 seconds: collections.Counter[str] = collections.Counter()
 
 
 class Turns:
-    def __init__(self) -> None:
-        self._began = 0.0
+    def __init__(self, steps: int = TURN_STEPS) -> None:
+        self._began, self._steps = 0.0, steps
 
     def at(self, steps: int) -> None:
-        if steps <= WARMUP_STEPS or (steps - WARMUP_STEPS) % TURN_STEPS:
+        if steps <= WARMUP_STEPS or (steps - WARMUP_STEPS) % self._steps:
             return
         if torch.cuda.is_available():
             torch.cuda.synchronize()
@@ -60,6 +60,16 @@ def stable_baselines(game: str) -> None:
     model.learn(10**8, callback=lambda *_: turns.at(model.num_timesteps) or True)
 
 
+def stable_baselines_small(game: str) -> None:
+    """With its own defaults: two layers of 64, a batch of 32, and an update every 4 steps."""
+    from stable_baselines3 import DQN
+
+    epsilon = {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.1}
+    model = DQN("MlpPolicy", game, learning_starts=WARMUP_STEPS, seed=0, device="cpu", **epsilon)
+    turns = Turns(SMALL_TURN_STEPS)
+    model.learn(10**8, callback=lambda *_: turns.at(model.num_timesteps) or True)
+
+
 def _time(owner: Any, method: str, label: str) -> None:
     real = getattr(owner, method)
 
@@ -72,17 +82,21 @@ def _time(owner: Any, method: str, label: str) -> None:
     setattr(owner, method, timed)
 
 
-def ours(game: str, *recipes: str) -> None:
+def ours(game: str, *sources: str) -> None:
+    """Each source is a recipe, or keys as JSON."""
     from lightning.pytorch.core.optimizer import LightningOptimizer
 
     import dqn_pl
     from benchmarks.filling import fill_run, random_episodes
     from dqn_pl import envs, replay
     from dqn_pl.accelerate import graphs
+    from dqn_pl.algorithm.policy import Player
     from dqn_pl.callbacks.base import StepCallback
 
+    is_small = not game.islower()
+
     class Pause(StepCallback):
-        turns = Turns()
+        turns = Turns(SMALL_TURN_STEPS if is_small else TURN_STEPS)
 
         def on_train_start(self, trainer: Any, module: Any) -> None:
             fill_run(trainer.datamodule, list(random_episodes(module.config, 3000)), STORED)
@@ -90,8 +104,8 @@ def ours(game: str, *recipes: str) -> None:
         def on_agent_step(self, module: Any, episodes: Any) -> None:
             self.turns.at(module.clock.steps)
 
-    _time(envs.Env, "step", "Emulator and screens")
-    _time(dqn_pl.DQNModule, "policy", "Acting")
+    _time(envs.Env, "step", "The environment")
+    _time(Player, "decide", "Acting")
     _time(replay.Replay, "store", "Storing")
     _time(replay.Replay, "sample", "Sampling")
     if torch.cuda.is_available():
@@ -108,11 +122,14 @@ def ours(game: str, *recipes: str) -> None:
             "epsilon": {"start": 0.1, "end": 0.1},
             "replay": {"warmup_steps": WARMUP_STEPS, "capacity": STORED},
             "checkpoint.every_minutes": None,  # the clock runs on through other sides' turns
+            "eval.every_steps": None,
             "wandb.mode": "offline",
             "trainer.callbacks": [{"class_path": "__main__.Pause", "observes_only": True}],
         }
-        dqn_pl.fit(*recipes, keys)
+        dqn_pl.fit(*(json.loads(s) if s.startswith("{") else s for s in sources), keys)
 
 
 if __name__ == "__main__":
-    {"sb3": stable_baselines, "ours": ours}[sys.argv[1]](*sys.argv[2:])
+    {"sb3": stable_baselines, "sb3-small": stable_baselines_small, "ours": ours}[sys.argv[1]](
+        *sys.argv[2:]
+    )

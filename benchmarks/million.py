@@ -42,7 +42,7 @@ class Measure(lightning.Callback):
 def sampler_milliseconds(prioritized: bool) -> float:
     """What one update asks of the sampler: four new transitions, a draw and new priorities."""
     rng = np.random.default_rng(0)
-    sampler = build_sampler(load_config({"replay.prioritized": prioritized}).replay, rng)
+    sampler = build_sampler(load_config({"replay.prioritized": prioritized}).replay, rng, 0)
     sampler.update(np.arange(_MILLION), rng.random(_MILLION))
     slots, errors = iter(range(_MILLION)), rng.random(32)
 

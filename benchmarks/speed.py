@@ -9,10 +9,11 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import torch
 
-from benchmarks.contestant import TURN_STEPS
+from benchmarks.contestant import SMALL_TURN_STEPS, TURN_STEPS
 from benchmarks.filling import fill, random_episodes
 from dqn_pl import DQNModule, load_config
 from dqn_pl.training import hardware
@@ -23,6 +24,15 @@ GAMES = "breakout", "pong", "seaquest", "space_invaders", "enduro", "zaxxon"
 REPLAY_GAMES = "beam_rider", "breakout", "enduro", "pong", "qbert", "seaquest", "space_invaders"
 THEIRS, OURS = "Stable-Baselines3", "`nature2015`"
 FAST, PLAIN, SHARING = "With `fast`", "With `DQN_PL_KERNELS=0`", "Each of two runs at once"
+OWN = {
+    "With a user's torso": {"model.network.class_path": "benchmarks.own.Torso"},
+    "With a user's auxiliary loss": {"model.class_path": "benchmarks.own.Auxiliary"},
+}
+LIKE_THEIRS = {
+    "model": {"mlp_hidden": [64, 64], "loss_reduction": "mean"},
+    "optimizer": {"name": "adam", "lr": 1e-4, "max_grad_norm": 10},
+}
+MINATAR = "MinAtar/Breakout-v0"
 Turn = dict[str, float]  # seconds: the "total", and that of each part
 Race = dict[str, list[Turn]]
 
@@ -49,29 +59,53 @@ class Contestant:
 
 
 def race(game: str, rounds: int, with_variants: bool) -> Race:
-    """The contestants of one side take their turn at the same time, and the slowest counts."""
     with ExitStack() as stack:
         ours = "ours", game, "nature2015"
         sides = {THEIRS: [Contestant(stack, "sb3", game)], OURS: [Contestant(stack, *ours)]}
         if with_variants:
             sides[FAST] = [Contestant(stack, *ours, "fast")]
             sides[PLAIN] = [Contestant(stack, *ours, DQN_PL_KERNELS="0")]
+            sides |= {name: [Contestant(stack, *ours, json.dumps(k))] for name, k in OWN.items()}
             sides[SHARING] = [Contestant(stack, *ours), *sides[OURS]]
-        for first, *_ in sides.values():
-            first.end_turn()  # it has started, filled its replay and warmed up
-        turns: Race = {name: [] for name in sides}
-        for _ in range(rounds):
-            for name, contestants in sides.items():
-                time.sleep(0.1)  # until the last side's threads stop spinning
-                for contestant in contestants:
-                    contestant.begin_turn()
-                ended = [contestant.end_turn() for contestant in contestants]
-                turns[name].append(max(ended, key=lambda turn: turn["total"]))
-        return turns
+        return take_turns(sides, rounds)
 
 
-def speed(turns: Race, side: str) -> str:
-    return f"{TURN_STEPS / statistics.median(turn['total'] for turn in turns[side]):.0f}"
+def take_turns(sides: dict[str, list[Contestant]], rounds: int) -> Race:
+    """The contestants of one side take their turn at the same time, and the slowest counts."""
+    for first, *_ in sides.values():
+        first.end_turn()  # it has started, filled its replay and warmed up
+    turns: Race = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, contestants in sides.items():
+            time.sleep(0.1)  # until the last side's threads stop spinning
+            for contestant in contestants:
+                contestant.begin_turn()
+            ended = [contestant.end_turn() for contestant in contestants]
+            turns[name].append(max(ended, key=lambda turn: turn["total"]))
+    return turns
+
+
+def print_small_tasks(rounds: int) -> None:
+    """On one thread. MinAtar is under the GPL, so it races only if you have installed it."""
+    rows, one = [], {"OMP_NUM_THREADS": "1"}
+    for game in "CartPole-v1", "Acrobot-v1", *[MINATAR] * bool(find_spec("minatar")):
+        with ExitStack() as stack:
+            ours = "ours", game, "minatar" if game == MINATAR else json.dumps(LIKE_THEIRS)
+            rival = (*ours,) if game == MINATAR else ("sb3-small", game)
+            off = {"DQN_PL_KERNELS": "0"}
+            sides = {
+                OURS: [Contestant(stack, *ours, **one)],
+                THEIRS: [Contestant(stack, *rival, **one, **off)],
+            }
+            turns = take_turns(sides, rounds)
+        against = "`DQN_PL_KERNELS=0`" if game == MINATAR else THEIRS
+        speeds = (speed(turns, side, SMALL_TURN_STEPS) for side in (OURS, THEIRS))
+        rows.append([game, against, *speeds, spread(ratios(turns, THEIRS, OURS))])
+    print_table(["Task, on one thread", "Against", "Ours, steps a second", "Theirs", "Ratio"], rows)
+
+
+def speed(turns: Race, side: str, steps: int = TURN_STEPS) -> str:
+    return f"{steps / statistics.median(turn['total'] for turn in turns[side]):.0f}"
 
 
 def ratios(turns: Race, slow: str, fast: str) -> list[float]:
@@ -109,8 +143,8 @@ def print_games(races: dict[str, Race]) -> None:
 
 def print_variants(game: str, turns: Race) -> None:
     print_table(
-        [f"{OURS} on {title(game)}", "Steps a second", f"Ratio to {THEIRS}"],
-        ([side, speed(turns, side), spread(ratios(turns, THEIRS, side))] for side in (FAST, PLAIN)),
+        [f"{OURS} on {title(game)}", "Steps a second", f"Ratio to {OURS}"],
+        ([s, speed(turns, s), spread(ratios(turns, OURS, s))] for s in (FAST, PLAIN, *OWN)),
     )
     sharing = spread(ratios(turns, SHARING, OURS))
     print(f"Two default runs on the same cores each take {sharing} times as long as one alone.\n")
@@ -166,6 +200,7 @@ def main() -> None:
     print_profile(races)
     if varied:
         print_variants(varied, races[varied])
+        print_small_tasks(args.rounds)
         print_replay()
 
 

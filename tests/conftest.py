@@ -31,6 +31,11 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def briefly_timed(monkeypatch):
+    monkeypatch.setattr("dqn_pl.training.timing.SECONDS", 0.05)
+
+
+@pytest.fixture
 def cli(capfd):
     """Runs a command in this process, and returns its status, stdout and stderr."""
     from dqn_pl.cli import main

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="trials at a time (default: one for each GPU, or else each core; 100 on Slurm)",
     )
-    parser.add_argument("--dry_run", action="store_true", help="check and list the trials")
+    parser.add_argument("--dry_run", action="store_true", help="check, list and time the trials")
     parser.add_argument(
         "--slurm",
         nargs="*",
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
     from dqn_pl.tracking.compare import publish
 
     if args.dry_run:
-        dry_run(sweep, folder)
+        dry_run(sweep, folder, args.workers, runs_here=slurm is None)
         return
     modes = {config.wandb.mode for _, config in sweep.cells}
     if "online" in modes:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Protocol
 
+from dqn_pl.support import terminal
 from dqn_pl.training.resources import usable_cores
 
 
@@ -22,11 +23,18 @@ class Launcher(Protocol):
 
 class LocalLauncher:
     def __init__(self, workers: int, gpus: int) -> None:
+        self._workers = workers
         self._threads = max(1, usable_cores() // workers)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._gpus = (visible.split(",") if visible else [str(i) for i in range(gpus)])[:gpus]
         self._processes: dict[Path, subprocess.Popen[bytes]] = {}
         self._gpu_of: dict[Path, str] = {}
+
+    def places(self, own_threads: int | None, device: str) -> list[str]:
+        """What each worker gets, in words."""
+        devices = [f"GPU {gpu}" for gpu in self._gpus] or [f"the {device.upper()}"]
+        threads = terminal.plural(own_threads or self._threads, "thread")
+        return [f"{devices[i % len(devices)]}, with {threads}" for i in range(self._workers)]
 
     def start(self, config_file: Path) -> None:
         # Through the environment, so that a resumed trial keeps the thread count that it recorded.

@@ -1,5 +1,7 @@
 """A study from its file to its last trial."""
 
+import os
+import statistics
 from typing import Any
 
 import optuna
@@ -19,10 +21,12 @@ from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import Launcher, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
-from dqn_pl.training import resources
+from dqn_pl.training import resources, timing
 from dqn_pl.training.parent import present_inputs
+from dqn_pl.training.trainer import choose_device
 
 _SLURM_JOBS = 100
+_MOST_MEASUREMENTS = 8
 
 
 def _runs(sweep: Sweep) -> int:
@@ -44,7 +48,40 @@ def _totals(sweep: Sweep, needs: list[Needs]) -> str:
     )
 
 
-def dry_run(sweep: Sweep, folder: StudyFolder) -> None:
+def _time_of_each_cell(sweep: Sweep, threads: int) -> list[float]:
+    """Cells share a measurement once there are many: first across games, and then across all."""
+    started = sum(os.times()[:2])  # what loading took here, it takes in each trial
+    configs, measured = [config for _, config in sweep.cells], dict[str, tuple[float, ...]]()
+    without = {"env.id"} if len(configs) > _MOST_MEASUREMENTS else set()
+    kinds = [cell_label(params, without) for params, _ in sweep.cells]
+    for kind, config in zip(kinds, configs, strict=True):
+        if kind not in measured and len(measured) < _MOST_MEASUREMENTS:
+            terminal.say(f"Timing {kind or sweep.name} for a few seconds.")
+            measured[kind] = timing.measure(config, threads)
+    usual = tuple(map(statistics.fmean, zip(*measured.values(), strict=True)))
+    pairs = zip(kinds, configs, strict=True)
+    return [min(started, 30) + timing.estimate(c, *measured.get(k, usual)) for k, c in pairs]
+
+
+def _forecast(sweep: Sweep, needs: list[Needs], asked: int | None) -> str:
+    try:
+        launcher, workers = _local_launcher(sweep, needs, asked)
+        device = choose_device(sweep.cells[0][1])
+    except InputError as error:
+        return f"It cannot be timed on this machine: {error}"
+    seconds = _time_of_each_cell(sweep, max(1, resources.usable_cores() // workers))
+    rounds = -(-_runs(sweep) // workers) * max(1, workers / resources.usable_cores())
+    total = max(rounds * statistics.fmean(seconds), *seconds)
+    places = [
+        f"Worker {index + 1} gets {place}."
+        for index, place in enumerate(launcher.places(sweep.cells[0][1].threads, device.type))
+    ]
+    return "\n".join(
+        [*places, f"It takes about {total / 3600:.2g} hours ({terminal.duration(total)})."]
+    )
+
+
+def dry_run(sweep: Sweep, folder: StudyFolder, workers: int | None, runs_here: bool) -> None:
     check_continues(sweep, folder)
     needs = check_cells(sweep, runs_here=False)
     if sweep.file.search:
@@ -57,12 +94,16 @@ def dry_run(sweep: Sweep, folder: StudyFolder) -> None:
                 label = f"{config.env.id}  {cell_label(params, without={'env.id'})}"
                 terminal.say(f"{config.total_steps:>12,} {sizes} {seed:>5}  {label}")
     terminal.say(_totals(sweep, needs))
+    if runs_here:
+        terminal.say(_forecast(sweep, needs, workers))
 
 
-def _local_launcher(sweep: Sweep, needs: list[Needs], asked: int | None) -> tuple[Launcher, int]:
+def _local_launcher(
+    sweep: Sweep, needs: list[Needs], asked: int | None
+) -> tuple[LocalLauncher, int]:
     trainer = sweep.cells[0][1].trainer
-    chosen_by_config = trainer.accelerator == "cpu" or isinstance(trainer.devices, list)
-    gpus = 0 if chosen_by_config else torch.cuda.device_count()
+    on_cuda = choose_device(sweep.cells[0][1]).type == "cuda"
+    gpus = torch.cuda.device_count() if on_cuda and not isinstance(trainer.devices, list) else 0
     largest, free = max(need.memory for need in needs), resources.free_memory()
     fit = int(free // largest)
     workers = min(asked or gpus or resources.usable_cores(), _runs(sweep))
@@ -83,6 +124,7 @@ def run_study(
     code = check_continues(sweep, folder)
     needs = check_cells(sweep, runs_here=slurm is None)
     params, config = sweep.cells[0]
+    launcher: Launcher
     if slurm is None:
         launcher, workers = _local_launcher(sweep, needs, workers)
     else:
