@@ -1,4 +1,6 @@
-total_steps: 1_000_000
+# A modern DQN, meant to learn any game in an hour on two cores. It is no paper's recipe: `env` is
+# nature2015's (num_envs aside), and every other value is ours and still provisional.
+total_steps: 2_000_000
 env:
   id: breakout
   num_envs: 32
@@ -9,13 +11,14 @@ model:
   dueling: true
   dueling_shares_hidden: true
   head: hl_gauss
+  munchausen: true
   gamma: 0.99
   loss_reduction: mean
   target_sync_steps: 2_000
 optimizer:
   name: adam
   lr: 6e-4
-  lr_anneal_steps: 1_000_000
+  lr_anneal_steps: 2_000_000
   lr_end_factor: 0.1
   adam_eps: 1e-4
 replay:
@@ -23,7 +26,6 @@ replay:
   warmup_steps: 10_000
   batch_size: 64
   update_every_steps: 16
-  n_step: 3
   prioritized: true
   priority_exponent: 0.5
   importance_anneal_steps: null

@@ -1,4 +1,4 @@
-"""Redraws the tables and figures of docs/results.md from the kept records.
+"""Redraws the tables and figures of docs/results.md and docs/tutorial.md from the kept records.
 
 It fills what lies between `<!-- NAME: RECORDS VIEW... -->` and `<!-- end -->`. RECORDS is a pattern
 in results/records, or several joined by commas. Each VIEW is one of `VIEWS`, and NAME begins the
@@ -23,10 +23,11 @@ from dqn_pl.report.style import line_styles, paper_style
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import cell_label
 from dqn_pl.support import terminal
-from results import references
+from results import pictures, references
 
 RECORDS = Path(__file__).with_name("records")
-PAGE = RECORDS.parent.parent / "docs" / "results.md"
+DOCS = RECORDS.parent.parent / "docs"
+PAGES = DOCS / "results.md", DOCS / "tutorial.md"
 
 
 def comparison(folders: list[Path]) -> Comparison:
@@ -90,7 +91,17 @@ def figure_2(folders: list[Path]) -> Iterator[Chart]:
     yield chart("figure2", caption, panels, line_styles(only.series), options)
 
 
+def values(folders: list[Path]) -> Iterator[Chart]:
+    """The ablation's held-out Q, at its higher learning rate."""
+    whole, options = comparison(folders), Options(band="none")
+    series = [cell for cell in whole.cells if cell.tuned["optimizer.lr"] == 1e-3]
+    panels = [panel(series, "breakout", "eval/held_out_max_q", options)]
+    caption = "The held-out Q on Breakout. Each line is the mean of 3 seeds."
+    yield chart("values", caption, panels, line_styles(series), options)
+
+
 VIEWS = {
+    "values": values,
     "answer": final_scores,
     "seeds": every_seed,
     "agents": by_name,
@@ -136,8 +147,10 @@ def redraw(text: str) -> tuple[str, dict[str, Chart]]:
 
 
 if __name__ == "__main__":
-    with paper_style():
-        page, figures = redraw(PAGE.read_text("utf-8"))
-        for path, drawn in figures.items():
-            drawn.figure.savefig(PAGE.parent / path, dpi=150)
-    PAGE.write_text(page, "utf-8")
+    for page in PAGES:
+        with paper_style():
+            text, figures = redraw(page.read_text("utf-8"))
+            for path, drawn in figures.items():
+                drawn.figure.savefig(DOCS / path, dpi=150)
+        page.write_text(text, "utf-8")
+    pictures.draw(DOCS / "figures")

@@ -1,4 +1,5 @@
 import os
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,24 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
         monkeypatch.setenv(name, str(tmp_path.parent / "wandb-home"))
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path.with_name(f"{tmp_path.name}-datasets")))
+
+
+@pytest.fixture
+def trials_in_this_process(monkeypatch):
+    """A trial's own process would spend most of its time on imports."""
+    from dqn_pl.sweep import coordinator, local, worker
+
+    def start(self, config_file):
+        with (
+            config_file.with_suffix(".log").open("w") as log,
+            redirect_stdout(log),
+            redirect_stderr(log),
+        ):
+            worker.train(str(config_file))
+
+    monkeypatch.setattr(local.LocalLauncher, "start", start)
+    monkeypatch.setattr(local.LocalLauncher, "is_running", lambda *_: False)
+    monkeypatch.setattr(coordinator, "_POLL_SECONDS", 0)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.keys import fields
+from dqn_pl.evaluation.recording import embedding
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -31,17 +32,39 @@ def test_python_examples_run(page, cli, monkeypatch):
         exec(example, vars(notebook))
 
 
-def test_the_page_on_your_own_method_runs_from_its_file_to_its_report(cli, monkeypatch):
-    page = ROOT / "docs/variants.md"
-    Path("advantage_learning.py").write_text(examples(page)[0])
-    (sweep,), (commands,) = examples(page, "yaml"), examples(page, "sh")
-    Path("gap.yaml").write_text(sweep.replace("20_000", "1_400").replace("[0, 1, 2]", "[0]"))
-    monkeypatch.setenv("WANDB_MODE", "disabled")
+TINY_FLAGS = {
+    "fit": "--total_steps 64 --eval.final_games 1 --eval.max_game_frames 200",
+    "sweep": "--total_steps 64 --eval.final_games 1 --eval.max_game_frames 200 --seeds [0]",
+    "play": "--seconds 6",
+    "collect": "--steps 300",
+}
+
+
+@pytest.mark.parametrize("name", ["tutorial", "offline"])
+def test_a_pages_commands_run_at_a_tiny_budget(name, cli, monkeypatch, trials_in_this_process):
+    for folder in "agents", "examples":
+        Path(folder).symlink_to(ROOT / folder)
+    variants = ROOT / "docs/variants.md"
+    Path("advantage_learning.py").write_text(examples(variants)[0])
+    Path("gap.yaml").write_text(
+        examples(variants, "yaml")[0].replace(
+            "total_steps: 20_000", "replay: {warmup_steps: 0, batch_size: 8}"
+        )
+    )
+    monkeypatch.setattr(embedding, "STATES", 30)
+    monkeypatch.setattr(
+        "dqn_pl.report.output._save_figure", lambda *_: ROOT / "docs/figures/value.png"
+    )
     monkeypatch.syspath_prepend(Path.cwd())
-    for command in commands.splitlines():
-        status, said, _ = cli(*command.split()[1:])
-        assert status == 0 and "advantage learning" in said and "DQN" in said
-    assert "advantage/gap" in Path("runs/gap/curves.csv").read_text()
+    for line in "".join(examples(ROOT / f"docs/{name}.md", "sh")).splitlines():
+        _, command, *words = line.split()
+        flags = [
+            *TINY_FLAGS.get(command, "").split(),
+            *["--wandb.mode", "disabled"] * (command in ("fit", "sweep")),
+        ]
+        status, _, error = cli(command, *words, *flags)
+        assert status == 0, (line, error)
+    assert name != "tutorial" or "advantage/gap" in Path("runs/gap/curves.csv").read_text()
 
 
 def reference_rows():

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from helpers import cartpole
 
 from dqn_pl import fit, read_metrics
@@ -10,13 +11,14 @@ from dqn_pl.runs.folder import RunFolder
 from results import keep, redraw, references
 
 
-def test_the_page_is_what_the_records_give():
-    page = redraw.PAGE.read_text("utf-8")
+@pytest.mark.parametrize("path", redraw.PAGES, ids=lambda path: path.name)
+def test_a_page_is_what_the_records_give(path):
+    page = path.read_text("utf-8")
     emptied = re.sub(r"(?s)((?<!end) -->\n).*?(<!-- end -->)", r"\1\2", page)
     assert len(emptied) < len(page)
     redrawn, figures = redraw.redraw(emptied)
     assert redrawn == page
-    assert [path for path in figures if not (redraw.PAGE.parent / path).exists()] == []
+    assert [path for path in figures if not (redraw.DOCS / path).exists()] == []
 
 
 def test_a_kept_record_has_every_score_and_no_path(tmp_path):

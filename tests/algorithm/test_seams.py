@@ -227,7 +227,7 @@ def test_the_spr_example_learns_to_predict():
 def test_the_bootstrapped_example_finds_what_dithering_does_not():
     small = {
         "total_steps": 2400,
-        "env.kwargs.size": 10,
+        "env.kwargs.size": 8,
         "replay.batch_size": 32,
         "wandb.mode": "disabled",
     }

@@ -355,7 +355,7 @@ def test_flags_override_a_sweep_or_are_refused(cli, refused):
         overrides={"total_steps": 100}, grid=TWO_BY_TWO, settings={"a": {"replay.n_step": 2}}
     )
     flags = "--total_steps", "3e2", "--seeds=[4,5,6]", "--replay.enabled", "false"
-    assert "6 runs, 1,800 steps" in cli(*SWEEP, *flags, "--dry_run")[1]
+    assert "6 runs, 1,800 steps" in cli(*SWEEP, *flags, "--dry_run", "--slurm")[1]
     assert "the sweep varies it" in refused(*SWEEP, "--replay.n_step", 5)
     assert "use --seeds" in refused(*SWEEP, "--seed", 5)
     assert "Did you mean total_steps?" in refused(*SWEEP, "--total_step", 5)
@@ -421,9 +421,16 @@ def test_workers_take_a_gpu_each(monkeypatch):
 
 @pytest.mark.parametrize("name", shipped("sweeps"))
 def test_every_shipped_sweep_passes_a_dry_run(cli, name):
-    status, out, error = cli("sweep", "--config", name, "--dry_run")
+    status, out, error = cli("sweep", "--config", name, "--dry_run", "--slurm")
     assert (status, error) == (0, "") and not list(Path().iterdir())
     runs = out.splitlines()[-1].split()[1]
     assert (
         f" {runs} runs" in shipped("sweeps")[name].read_text()
     )  # the cost that its comment states
+
+
+def test_a_dry_run_shows_each_workers_device_and_times_each_cell(cli, briefly_timed):
+    sweep_file(grid={"total_steps": [10**4, 10**8]})
+    status, said, _ = cli("sweep", "--config", "s.yaml", "--dry_run", "--workers", 2)
+    assert status == 0 and "Worker 2 gets the CPU, with 1 thread" in said
+    assert float(said.partition("It takes about ")[2].split()[0]) > 1 and not Path("runs").exists()

@@ -1,0 +1,21 @@
+"""The tutorial's pictures of the Pong agent."""
+
+from pathlib import Path
+
+from dqn_pl import load_agent
+from dqn_pl.evaluation.recording.canvas import Canvas
+from dqn_pl.evaluation.recording.embedding import write_embedding
+from dqn_pl.evaluation.recording.figure import write_value_figure
+from dqn_pl.evaluation.recording.game import record_game
+from dqn_pl.evaluation.recording.saliency import Overlay
+
+_STEPS_BEFORE_A_POINT = 30
+
+
+def draw(folder: Path) -> None:
+    agent = load_agent(Path(__file__).parent.parent / "agents" / "pong.ckpt")
+    write_embedding(agent, folder / "map.png", seed=0, epsilon=None)
+    write_value_figure(game := record_game(agent, seed=0, seconds=30), folder / "value.png")
+    last_point = (game.rewards > 0).nonzero()[0][-1]
+    frame = Canvas(game, Overlay(game, bool)).draw(last_point - _STEPS_BEFORE_A_POINT)
+    frame.save(folder / "saliency.png")
