@@ -147,6 +147,7 @@ class CheckpointedModule(lightning.LightningModule):
         checkpoint = redaction.put_back(checkpoint, self.config)  # which also copies it
         self.on_load_checkpoint(checkpoint)
         self._load_weights(checkpoint, strict=checkpoint[HEADER]["own_policy"])
+        self.online.load_state_dict(online_weights(checkpoint))  # of which nothing may be missing
         return self.eval().requires_grad_(False).build_policy()
 
     def frozen_policy(self, checkpoint: Checkpoint | None = None) -> Policy:
@@ -171,6 +172,7 @@ class CheckpointedModule(lightning.LightningModule):
             "clock": self.clock.counters(),
             "network": self.network_origin,
             "own_policy": self.has_own_policy,
+            "hooked": layers.forward_hooks(self.online) > 0,
             "layers": layers.classes(self.online),
             "wrappers": self.wrapper_states(),
             **self._of_format_2,

@@ -18,17 +18,18 @@ def structure(network: nn.Module) -> list[Any]:
     return [classes(network), {name: w.shape for name, w in network.state_dict().items()}]
 
 
+def forward_hooks(network: nn.Module) -> int:
+    return sum(
+        len(layer._forward_hooks) + len(layer._forward_pre_hooks) for layer in network.modules()
+    )
+
+
 def settings(network: nn.Module) -> list[Any]:
     """The structure, and each layer's plain attributes, replaced methods and forward hooks."""
-    return structure(network) + [
-        (
-            {
-                name: callable(value) or value
-                for name, value in vars(layer).items()
-                if name != "training"
-                and (callable(value) or isinstance(value, int | float | str | tuple))
-            },
-            len(layer._forward_hooks) + len(layer._forward_pre_hooks),
-        )
+    plain = int | float | str | tuple
+    attributes = [
+        {k: callable(v) or v for k, v in vars(layer).items() if callable(v) or isinstance(v, plain)}
+        | {"training": None}
         for layer in network.modules()
     ]
+    return [*structure(network), attributes, forward_hooks(network)]

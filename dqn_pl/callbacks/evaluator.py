@@ -15,6 +15,7 @@ from dqn_pl.evaluation.episodes import Evaluation, play_episodes
 from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.replay import Episode
 from dqn_pl.runs import plain_data
+from dqn_pl.runs.checkpoint import HEADER
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import StopRequestedError
 
@@ -31,6 +32,10 @@ class Evaluator(Periodic):
         self._best_rules = ""
         self._interrupted = interrupted
         self._held_out: tuple[np.ndarray, np.ndarray | None] | None = None
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if self.best and self.best[HEADER]["own_policy"] != pl_module.has_own_policy:
+            self.best, self._best_rules = None, ""  # its score is of another way to act
 
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         if self.is_due(module, module.config.eval.every_steps):

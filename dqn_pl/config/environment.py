@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dqn_pl.config.files import dump_yaml
@@ -119,7 +120,9 @@ def varied(env: EnvConfig, keys: Mapping[str, Any]) -> EnvConfig:
         raise InputError(
             f"env.{min(unknown)} cannot differ in evaluation. These can: {', '.join(_MAY_VARY)}."
         )
-    game = resolve_game(spelling := str(keys.get("id", env.id))).id
+    game = spelling = str(keys.get("id", env.id))
+    with suppress(InputError):  # a report need not know it, and making it says what is wrong
+        game = resolve_game(spelling).id
     if is_atari(game) != is_atari(env.id):
         raise InputError(f"An agent of {env.id} cannot be scored on {game}.")
     own: dict[str, Any] = env.model_dump() | (

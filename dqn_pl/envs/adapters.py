@@ -43,6 +43,11 @@ class AtariAsGymnasium(GymEnv):
     def render(self) -> Any:
         return self.emulator.render()
 
+    @property
+    def ale(self) -> Any:
+        """The emulator itself, in which wrappers look up the lives or the RAM."""
+        return vars(self.emulator)["ale"]
+
     def get_action_meanings(self) -> list[str]:
         return list(self.emulator.spec.action_meanings)
 
@@ -53,10 +58,6 @@ class OwnRewards(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: GymEnv) -> None:
         super().__init__(env)
         self._total = 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        """To the wrapper around it, it is the environment."""
-        return getattr(vars(self).get("env"), name)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         result = self.env.step(action)

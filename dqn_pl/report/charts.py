@@ -41,7 +41,7 @@ def chart(
         if one_metric or len({panel.game for panel in panels}) > 1:
             axes.set_title(game_title(panel.game))
         if panel.note:
-            axes.set_title(", ".join(filter(None, [axes.get_title(), panel.note])))
+            axes.set_title(", ".join(filter(None, [axes.get_title("left"), panel.note])))
         if not one_metric:
             axes.set_ylabel(textwrap.fill(metric_label(panel.metric), 24, max_lines=3), size=7)
     for axes in rows[-1]:

@@ -55,7 +55,7 @@ def _from_format_2(checkpoint: dict[str, Any]) -> None:
     header["layers"] = {name: entry["class"] for name, entry in edits.items() if entry}
     repeatable = all(entry and "arguments" in entry for entry in edits.values())
     has_class = header.get("config", {}).get("model", {}).get("class_path")
-    needs_class = not repeatable or (header.pop("hooked", False) and has_class)
+    needs_class = (header.setdefault("hooked", False) and has_class) or not repeatable
     if not repeatable:
         del header["edited_layers"]
     header |= {

@@ -85,7 +85,7 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
 
 def _comparable(config: Config) -> dict[str, Any]:
     """Beyond the experiment, whatever decides how finished trials were scored."""
-    scoring = flatten(config.model_dump(mode="json", include={"eval"}))
+    scoring = flatten(redaction.redact(config.model_dump(mode="json", include={"eval"})))
     cap = {"eval.max_game_frames": config.eval.max_game_frames or USUAL_CAP}
     return identity.experiment(config) | scoring | cap | {"seed": None}
 

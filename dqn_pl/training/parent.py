@@ -106,11 +106,14 @@ def present_inputs(*configs: Config) -> dict[str, str]:
 
 
 def load_initial_weights(module: DQNModule, source: str) -> str:
-    """Gives both networks the weights of a run's agent or of a file. Returns their digest."""
+    """Gives both networks, and any layers in common, an agent's weights. Returns their digest."""
     with reading_parent("init_from", source):
         parent = read_checkpoint(agent_file(source))
         check_weights_fit(parent, module)
     module.match_stored_network(parent[HEADER])
     for network in filter(None, (module.online, module.target)):
         network.load_state_dict(online_weights(parent))
+    own, saved = module.state_dict(), parent["state_dict"].items()
+    others = {k: w for k, w in saved if k in own and own[k].shape == w.shape}
+    module.load_state_dict({k: w for k, w in others.items() if not k.startswith("target.")}, False)
     return weights_digest(parent)

@@ -8,10 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import cartpole
 from made_up_runs import csv_rows, drawn, logged, made_up, page_text
 
-from dqn_pl.report import latex, spreadsheets
+from dqn_pl import fit
+from dqn_pl.report import Options, latex, spreadsheets
+from dqn_pl.report.bands import Band, Trace
+from dqn_pl.report.collect import collect
+from dqn_pl.report.comparison import compare
+from dqn_pl.report.figures import Figures
 from dqn_pl.report.history import read_history
+from dqn_pl.report.style import paper_style
 
 
 @pytest.fixture
@@ -194,3 +201,24 @@ def test_runs_that_have_logged_nothing_or_cannot_be_read_still_get_a_page(cli):
     assert cli("report", "runs")[0] == 0 and "damaged at line 2" in page_text()
     made_up("runs/b", None, rows=[]).metrics.unlink()
     assert cli("report", "runs", "--x", "time")[0] == 0 and "nothing to draw yet" in page_text()
+
+
+def test_a_seed_whose_last_episode_is_still_going_stays_in_the_curve():
+    ended = [
+        Trace(np.array(x), np.array(y), 100) for x, y in (([10, 60], [1, 3]), ([20, 100], [5, 7]))
+    ]
+    band = Band.of(ended, window=0)
+    assert band.at(100) == [3, 7] and band.seeds[-1] == 2
+
+
+def test_each_kind_of_loss_has_its_own_axis_and_a_log_axis_says_so():
+    for head in "scalar", "categorical":
+        fit(cartpole({"model.head": head, "total_steps": 120}))
+    (only,) = compare(collect([Path("runs")]))
+    with paper_style():
+        panels = Figures(only, Options(metrics=["train/loss"])).headline().figure.axes
+    assert sorted(axes.get_title("left") for axes in panels) == [
+        "CartPole-v1, categorical",
+        "CartPole-v1, huber",
+    ]
+    assert all(axes.texts[-1].get_text() == "log scale" for axes in panels)
