@@ -19,13 +19,8 @@ from dqn_pl.support.errors import InputError, suggestion
 # Ours, but absent until an episode has ended, a row is due, or a return is known.
 _LATE_METRICS = {
     *("train/score", "train/game_steps", "train/loss", "train/q_mean", "train/td_error"),
-    *(
-        "train/grad_norm",
-        "train/epsilon",
-        "train/success",
-        "eval/predicted_value",
-        "eval/realized_return",
-    ),
+    *("train/grad_norm", "train/epsilon", "train/success"),
+    *("eval/predicted_value", "eval/realized_return"),
 }
 
 

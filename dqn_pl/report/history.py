@@ -13,7 +13,6 @@ from dqn_pl.runs.metrics import read_metrics
 TRAINING_SCORE, EVALUATION_SCORE, FINAL_SCORE = "train/score", "eval/score_mean", "final_score"
 PER_EPISODE = TRAINING_SCORE, "train/game_steps", "train/success"
 _CLOCKS = "agent_steps", "frames", "updates", "wall_seconds"
-_CHUNK_BYTES = 2**18  # stays in the processor's cache
 _EPISODES_PER_LOSS_ROW = 8  # a row of loss is a mean already, so fewer are needed
 
 
@@ -54,49 +53,22 @@ def read_history(metrics: Path, most_episodes: int) -> History:
 
 
 def _split(content: bytes, most_episodes: int) -> tuple[list[list[bytes]], bool]:
-    """The lines of episodes, of loss and of all else; and whether any were skipped.
-
-    A full run has 100,000 lines, and a Python loop over them would take most of a report's time.
-    """
-    # What follows the last newline is a row still being written.
-    text = np.frombuffer(content, np.uint8, content.rfind(b"\n") + 1)
-    ends, slashes = _positions(text, "\n"), _positions(text, "/")
-    starts = np.append(0, ends[:-1] + 1)
-    episodes, losses = (
-        np.searchsorted(ends, _occurrences(content, key, slashes))
-        for key in (b'"train/score"', b'"train/loss"')
-    )
-    is_other = np.ones(len(ends), bool)
-    is_other[episodes] = is_other[losses] = False
-    chosen = [
-        _evenly(episodes, most_episodes),
-        _evenly(losses, most_episodes // _EPISODES_PER_LOSS_ROW),
-        np.flatnonzero(is_other),
-    ]
-    spans = (zip(starts[lines].tolist(), ends[lines].tolist(), strict=True) for lines in chosen)
-    kinds = [[line for a, b in span if (line := content[a:b].strip())] for span in spans]
-    return kinds, sum(map(len, chosen)) < len(ends)
+    """The lines of episodes, of loss and of all else; and whether any were skipped."""
+    episodes, losses, others = [], [], []
+    for line in content.split(b"\n")[:-1]:  # what follows the last newline is still being written
+        if b'"train/score"' in line:
+            episodes.append(line)
+        elif b'"train/loss"' in line:
+            losses.append(line)
+        elif line.strip():
+            others.append(line)
+    most_losses = most_episodes // _EPISODES_PER_LOSS_ROW
+    thinned = len(episodes) > most_episodes or len(losses) > most_losses
+    return [_evenly(episodes, most_episodes), _evenly(losses, most_losses), others], thinned
 
 
-def _positions(text: np.ndarray, letter: str) -> np.ndarray:
-    starts = range(0, len(text) + 1, _CHUNK_BYTES)
-    chunks = (at + np.flatnonzero(text[at : at + _CHUNK_BYTES] == ord(letter)) for at in starts)
-    return np.concatenate(list(chunks))
-
-
-def _occurrences(content: bytes, key: bytes, slashes: np.ndarray) -> np.ndarray:
-    """Of a key of 8 to 16 bytes that holds a slash. It is compared as two overlapping words."""
-    words = np.ndarray(max(0, len(content) - 7), "<u8", content, strides=1)
-    found = slashes - key.index(b"/")
-    found = found[(found >= 0) & (found <= len(content) - len(key))]
-    for at in len(key) - 8, 0:
-        found = found[words[found + at] == int.from_bytes(key[at : at + 8], "little")]
-    return np.asarray(found)
-
-
-def _evenly(items: np.ndarray, most: int) -> np.ndarray:
-    chosen = np.linspace(0, len(items) - 1, min(most, len(items)))
-    return np.asarray(items[chosen.round().astype(int)])
+def _evenly(lines: list[bytes], most: int) -> list[bytes]:
+    return [lines[round(at)] for at in np.linspace(0, len(lines) - 1, min(most, len(lines)))]
 
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:

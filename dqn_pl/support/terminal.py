@@ -96,5 +96,5 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     if 0 < abs(value) < 1:  # some environments pay at most 1 in an episode
-        return f"{value:.2f}"
+        return f"{value:z.2f}"
     return f"{value:,.1f}" if abs(value) < 1e7 else f"{value:.2e}"

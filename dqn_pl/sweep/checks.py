@@ -73,9 +73,7 @@ def check_cells(sweep: Sweep, runs_here: bool) -> list[Needs]:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(where + redaction.scrub(str(error), config)) from None
         held = config.replay.transitions_held(config.env.num_envs)
-        full = (
-            bytes_of(config) + resources.state_bytes(config)
-        ) * held  # `fit` asks for room for this much
+        full = (bytes_of(config) + resources.state_bytes(config)) * held  # as `fit` asks for
         replay = full * (1 if config.replay.dataset else min(1, config.total_steps / held))
         saves = resources.checkpoint_bytes(network)
         kept = replay if config.checkpoint.keep_replay else 0

@@ -84,7 +84,8 @@ class Upload(ExitStack):
         if self._api:
             with suppress(wandb.Error):
                 held = self._held()
-                has_summary = _uploaded(summary).items() <= held.summary.items()
+                # W&B drops a summary's null values.
+                has_summary = all(held.summary.get(k) == v for k, v in _uploaded(summary).items())
                 return has_summary and not Ledger(self._folder, held).enter(lines)
         return False
 

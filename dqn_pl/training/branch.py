@@ -23,7 +23,7 @@ from dqn_pl.training.parent import (
 _IN_REPLAY = (
     *("env.", "model.gamma", "replay.n_step", "replay.capacity", "replay.enabled"),
     *("replay.prioritized", "replay.priority", "replay.rollout_steps"),
-    *("replay.sequence_steps", "replay.burn_in_steps"),
+    *("replay.sequence_steps", "replay.burn_in_steps", "replay.dataset", "replay.offline"),
 )
 _NOT_IN_REPLAY = (
     *("env.sticky_action_probability", "env.noop_max", "env.max_game_frames"),

@@ -9,12 +9,13 @@ from dqn_pl import fit, load_agent
 CORRIDOR = {
     "total_steps": 1500,
     "env.id": "toys:Corridor-v0",
-    "model": {"gamma": 0.9, "target_sync_steps": 40, "atoms": 21, "value_min": 0, "value_max": 1},
+    "model": {"gamma": 0.9, "target_sync_steps": 40},
     "optimizer": {"lr": 0.01, "lr_anneal_steps": 1400},
     "replay": {"capacity": 500, "batch_size": 32, "n_step": 1, "update_every_steps": 3},
     "epsilon": {"end": 0.2, "anneal_steps": 500},
     "eval": {"every_steps": None, "final_games": 0},
 }
+ATOMS = {"model.atoms": 21, "model.value_min": 0, "model.value_max": 1}
 SWITCHES = {
     "plain": {},
     "double": {"model.double": True},
@@ -22,10 +23,11 @@ SWITCHES = {
     "n_step": {"replay.n_step": 3, "epsilon.end": 0.02},  # its returns follow the policy played
     "prioritized": {"replay.prioritized": True},
     "noisy": {"model.noisy": True},
-    "categorical": {"model.head": "categorical"},
+    "categorical": {"model.head": "categorical"} | ATOMS,
+    "hl_gauss": {"model.head": "hl_gauss", "model.value_min": -0.5, "model.value_max": 1.5},
     "soft target": {"model.target_tau": 0.1},
     "quantile": {"model": {"head": "quantile", "quantiles": 5}},
-    "all": RAINBOW | {"replay.n_step": 3, "epsilon.end": 0.02},
+    "all": RAINBOW | ATOMS | {"replay.n_step": 3, "epsilon.end": 0.02},
 }
 
 

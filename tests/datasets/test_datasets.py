@@ -180,3 +180,9 @@ def test_collect_never_overwrites_and_leaves_nothing_when_it_is_stopped(cli):
     status, _, error = cli(*command, "Acrobot-v1")
     assert status == 2 and "exists" in error
     assert minari.load_dataset("a-v0").action_space == gymnasium.make("CartPole-v1").action_space
+
+
+def test_a_branch_cannot_bring_a_dataset_that_its_replay_would_lack():
+    keys = {"branch_from": fit(cartpole()), "total_steps": 300} | theirs()
+    with pytest.raises(ValueError, match=r"replay\.dataset was null"):
+        fit(cartpole(keys))

@@ -68,7 +68,8 @@ def witness(monkeypatch, env=None, life_frames=13, **replay):
     scripted_game.install(monkeypatch, life_frames=life_frames)
     monkeypatch.setattr(frames, "CHUNK_FRAMES", 4)  # so that old frames really go
     keys = {"env": {"noop_max": 3} | (env or {}), "model.gamma": 0.5}
-    return Witness(load_config(keys, {"replay": {"capacity": 13, "batch_size": 13} | replay}))
+    sizes = {"replay": {"capacity": 13, "batch_size": 13}}
+    return Witness(load_config(keys, sizes, {"replay": replay}))
 
 
 @pytest.mark.parametrize("n_step", [1, 3, 7])

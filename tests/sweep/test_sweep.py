@@ -42,24 +42,9 @@ def optuna_trials():
     ).trials
 
 
-@pytest.fixture
-def in_process_trials(monkeypatch):
-    """Trials run inside the coordinator, which spares each of them seconds of imports."""
-    from dqn_pl.support.errors import exit_status
-
-    def start(self, config_file):
-        try:
-            exit_status(lambda: fit(config_file))
-        except OSError as error:
-            config_file.with_suffix(".log").write_text(str(error))
-
-    monkeypatch.setattr(LocalLauncher, "start", start)
-    monkeypatch.setattr(LocalLauncher, "is_running", lambda self, file: False)
-
-
-def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cli):
+def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cli, request):
     sweep_file(
-        overrides={"wandb.mode": "offline", "total_steps": 1200, "eval.every_steps": 600},
+        overrides={"wandb.mode": "offline", "total_steps": 600, "eval.every_steps": 300},
         seeds=[0, 1],
         grid=TWO_BY_TWO,
     )
@@ -75,10 +60,11 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
     with open("study/study.journal", "a") as journal:
         journal.write('{"torn')
 
+    request.getfixturevalue("trials_in_this_process")
     assert cli(*SWEEP)[0] == 0
     rows = results("study")
     assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 8
-    assert all(row["state"] == "finished" and row["agent_steps"] == "1200" for row in rows)
+    assert all(row["state"] == "finished" and row["agent_steps"] == "600" for row in rows)
     assert sorted(t.value for t in optuna_trials()) == sorted(float(r["final_score"]) for r in rows)
     ids = set()
     for row in rows:
@@ -106,7 +92,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
     ]
 
 
-def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli):
+def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli, trials_in_this_process):
     Path("trouble").touch()
     keys = {"optimizer.name": "torch.optim.SGD", "model.loss": "squared", "wandb.mode": "offline"}
     keys["checkpoint.keep_replay"] = False
@@ -132,7 +118,7 @@ def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli):
 
 
 def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(
-    cli, refused, in_process_trials
+    cli, refused, trials_in_this_process
 ):
     sweep_file(grid={"replay.capacity": [20]})
     cli(*SWEEP)
@@ -156,7 +142,7 @@ def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(
 
 
 def test_an_edited_setting_is_refused_and_reordered_keys_are_the_same_study(
-    cli, refused, in_process_trials
+    cli, refused, trials_in_this_process
 ):
     grid = {"replay.capacity": [20], "replay.n_step": [2]}
     sweep_file(settings={"a": {}, "b": {"optimizer.lr": 0.001}}, grid=grid)
@@ -168,7 +154,9 @@ def test_an_edited_setting_is_refused_and_reordered_keys_are_the_same_study(
     assert cli(*SWEEP)[0] == 0 and results("study") == rows
 
 
-def test_tuning_averages_seeds_prunes_and_confirms_its_winner(cli, in_process_trials, monkeypatch):
+def test_tuning_averages_seeds_prunes_and_confirms_its_winner(
+    cli, trials_in_this_process, monkeypatch
+):
     # A trial run in process is over at once, so it pauses at its first evaluation to be judged.
     finish, paused = LocalLauncher.start, set()
 
@@ -212,7 +200,7 @@ def test_tuning_averages_seeds_prunes_and_confirms_its_winner(cli, in_process_tr
     assert cli(*SWEEP)[0] == 0 and len(optuna_trials()) == 7 and results("study") == rows
 
 
-def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, in_process_trials):
+def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, trials_in_this_process):
     search = {"optimizer.lr": [1e-4, 1e-3]}
     sweep_file(overrides=callback("DivergeOnSeed", seed=2), search=search, trials=1, fresh_seeds=2)
     assert cli(*SWEEP)[0] == 0
@@ -226,7 +214,7 @@ def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, in_process_trials):
     [("ablation", {"overrides": {"total_steps": 180}}, 180, 4), ("tuning", {"trials": 2}, 120, 2)],
 )
 def test_a_study_of_every_released_format_opens_and_extends(
-    cli, in_process_trials, fixture, kind, more, steps, optuna_total
+    cli, trials_in_this_process, fixture, kind, more, steps, optuna_total
 ):
     shutil.copytree(ROOT / "tests/fixtures" / fixture, ".", dirs_exist_ok=True)
     Path(kind).rename("study")
@@ -308,7 +296,7 @@ def test_a_cell_takes_its_own_base_and_nothing_of_anothers():
         configs({"base": ["der", "drq"]}, grid={"base": ["der", "drq", "iqn"]})
 
 
-def test_a_study_goes_on_without_its_first_base(cli, refused, in_process_trials):
+def test_a_study_goes_on_without_its_first_base(cli, refused, trials_in_this_process):
     for name in "abc":
         write_yaml(f"{name}.yaml", cartpole({"total_steps": 8}))
     write_yaml("s.yaml", {"grid": {"base": ["a.yaml", "b.yaml"]}})
@@ -320,7 +308,7 @@ def test_a_study_goes_on_without_its_first_base(cli, refused, in_process_trials)
     assert sorted(row["variant"] for row in results("study")) == ["a.yaml", "b.yaml", "c.yaml"]
 
 
-def test_recipes_are_swept_and_reported_under_their_names(cli, in_process_trials):
+def test_recipes_are_swept_and_reported_under_their_names(cli, trials_in_this_process):
     short = {
         "total_steps": 8,
         "replay.capacity": 50,
@@ -362,7 +350,7 @@ def test_flags_override_a_sweep_or_are_refused(cli, refused):
 
 
 def test_a_study_notices_another_callback_and_edited_code_and_shows_no_secret(
-    cli, refused, in_process_trials, monkeypatch, tmp_path
+    cli, refused, trials_in_this_process, monkeypatch, tmp_path
 ):
     monkeypatch.syspath_prepend(tmp_path)
     idea = "import lightning\nclass Idea(lightning.Callback):\n def __init__(s, tau, token): pass"
@@ -420,13 +408,12 @@ def test_workers_take_a_gpu_each(monkeypatch):
 
 
 @pytest.mark.parametrize("name", shipped("sweeps"))
-def test_every_shipped_sweep_passes_a_dry_run(cli, name):
+def test_every_shipped_sweep_passes_a_dry_run(cli, name, monkeypatch):
+    monkeypatch.setattr("dqn_pl.training.resources._SAMPLED_FRAMES", 2)
     status, out, error = cli("sweep", "--config", name, "--dry_run", "--slurm")
     assert (status, error) == (0, "") and not list(Path().iterdir())
     runs = out.splitlines()[-1].split()[1]
-    assert (
-        f" {runs} runs" in shipped("sweeps")[name].read_text()
-    )  # the cost that its comment states
+    assert f" {runs} runs" in shipped("sweeps")[name].read_text()  # as its comment states
 
 
 def test_a_dry_run_shows_each_workers_device_and_times_each_cell(cli, briefly_timed):

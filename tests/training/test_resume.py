@@ -179,6 +179,6 @@ def test_a_format_1_run_with_a_callback_goes_on_and_loses_its_secrets(refused):
     stored = read_yaml(run / "config.yaml")
     stored["trainer"]["callbacks"] = own["callbacks"]
     fit(write_yaml(run / "config.yaml", stored))
-    assert json.loads((run / "run.json").read_text())["format_version"] == 2
+    assert json.loads((run / "run.json").read_text())["format_version"] == 3
     assert (run / "sources/toys.py").exists()
     assert not any(b"CANARY" in path.read_bytes() for path in run.rglob("*.ckpt"))
