@@ -1,4 +1,5 @@
 import os
+import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -42,7 +43,10 @@ def trials_in_this_process(monkeypatch):
             redirect_stdout(log),
             redirect_stderr(log),
         ):
-            worker.train(str(config_file))
+            try:
+                worker.train(str(config_file))
+            except OSError:
+                traceback.print_exc()
 
     monkeypatch.setattr(local.LocalLauncher, "start", start)
     monkeypatch.setattr(local.LocalLauncher, "is_running", lambda *_: False)

@@ -26,7 +26,7 @@ def forward_hooks(network: nn.Module) -> int:
 
 def settings(network: nn.Module) -> list[Any]:
     """The structure, and each layer's plain attributes, replaced methods and forward hooks."""
-    plain = int | float | str | tuple
+    plain = int, float, str, tuple
     attributes = [
         {k: callable(v) or v for k, v in vars(layer).items() if callable(v) or isinstance(v, plain)}
         | {"training": None}
