@@ -41,9 +41,7 @@ def every_seed(folders: list[Path]) -> Iterator[Table]:
     several_games = len({cell.game for cell in cells}) > 1
     rows = [
         [
-            cell.game
-            if several_games
-            else ", ".join(filter(None, [cell.label, cell_label(cell.tuned)])),
+            ", ".join(filter(None, [cell.game * several_games, cell.label, cell_label(cell.tuned)])),
             *(terminal.number(cell.scores[s]) if s in cell.scores else "not run" for s in seeds),
         ]
         for cell in cells
