@@ -7,5 +7,5 @@ overrides:
 grid:
   env.id: [examples.tasks:MemoryChain-v0, examples.tasks:BlindCartPole-v0]
 settings:
-  with memory: {}
-  without memory: {model.memory: null}
+  memory: {}
+  no memory: {model.memory: null}

@@ -46,10 +46,8 @@ class DeepSea(gymnasium.Env):
         goes_right = action == self.right[self.row, self.column]
         self.row, self.column = self.row + 1, max(0, self.column + (1 if goes_right else -1))
         found = self.column == self.size
-        reward, cell = (
-            found - goes_right * 0.01 / self.size,
-            self.row * (self.size + 1) + self.column,
-        )
+        reward = found - goes_right * 0.01 / self.size
+        cell = self.row * (self.size + 1) + self.column
         return cell, reward, self.row == self.size, False, {"is_success": found}
 
 

@@ -1,7 +1,7 @@
 """From recipes, files and overrides to one checked Config."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -101,8 +101,12 @@ def _for_game(layer: list[Assignment], game: str) -> list[Assignment]:
     exceptions = [each for each in layer if each.path[0] == "per_game"]
     if any(len(each.path) < 3 and each.value not in ({}, None) for each in exceptions):
         raise InputError("per_game should map each game to the keys that differ for it.")
-    return [
-        each._replace(path=each.path[2:])
-        for each in exceptions
-        if len(each.path) > 2 and resolve_game(each.path[1]).id == game
-    ]
+    named = ((each, *_game_and_key(each.path[1:])) for each in exceptions if len(each.path) > 2)
+    return [each._replace(path=key) for each, name, key in named if resolve_game(name).id == game]
+
+
+def _game_and_key(path: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """The dots in an id such as `my.tasks:Maze-v0` belong to it."""
+    before_a_key = takewhile(lambda part: part not in Config.model_fields, path[:-1])
+    end = next((at for at, part in enumerate(before_a_key, start=1) if ":" in part), 1)
+    return ".".join(path[:end]), path[end:]

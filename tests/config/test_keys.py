@@ -176,3 +176,10 @@ def test_every_key_has_a_limit_and_every_declared_limit_holds(schema):
 def test_a_limit_is_named_with_its_key(refused):
     message = refused("fit", "--env.num_envs", "1_000_000")
     assert "env.num_envs" in message and "4096" in message
+
+
+def test_per_game_takes_an_id_whose_module_has_dots():
+    exceptions = {"per_game": {"my.tasks:Maze-v0": {"total_steps": 7, "model.gamma": 0.5}}}
+    config = load_config("cartpole", exceptions, {"env.id": "my.tasks:Maze-v0"})
+    assert (config.total_steps, config.model.gamma) == (7, 0.5)
+    assert load_config("cartpole", exceptions).total_steps != 7
