@@ -1,6 +1,6 @@
 # DQN with memory, for small tasks that hide part of their state. It learns as R2D2 does
 # (Kapturowski et al. 2019), from windows of steps with stored state and burn-in. The values are ours.
-total_steps: 100_000
+total_steps: 80_000
 threads: 1
 env:
   id: CartPole-v1
@@ -14,18 +14,21 @@ model:
   dueling: true
   dueling_shares_hidden: true
   loss_reduction: mean
-  target_sync_steps: 400
+  gamma: 0.995
+  target_sync_steps: 200
 optimizer:
   name: adam
   lr: 1e-3
-  lr_anneal_steps: 100_000
+  lr_anneal_steps: 80_000
   max_grad_norm: 10
 replay:
   capacity: 100_000
   warmup_steps: 1_000
   batch_size: 32
   update_every_steps: 16
-  n_step: 5
+  n_step: 10
+  prioritized: true              # keeps rare failures in view once play is good
+  importance_anneal_steps: null
   sequence_steps: 32
   burn_in_steps: 4
 epsilon:
