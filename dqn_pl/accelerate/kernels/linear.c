@@ -113,10 +113,28 @@ static void forward_task(void *argument, int block) {
         job->out[(size_t)(job->first + n) * job->outputs + output + o] = sums[n][o] + sums[samples][o];
 }
 
+/* One sample, as when acting, does not repay transposing the weights. It takes eight rows at a time. */
+static void one_sample_task(void *argument, int block) {
+    const Job *job = argument;
+    for (int output = block * SIDE; output < (block + 1) * SIDE; output += 8) {
+        const float *rows = job->in.weight + (size_t)output * job->inputs;
+        vec sums[8] = {0};
+        for (int input = 0; input < job->inputs; input += LANES)
+            UNROLLED(o, 8) sums[o] += *VEC(job->in.x + input) * *VEC(rows + (size_t)o * job->inputs + input);
+        EACH(o, 8) {
+            float sum = job->in.bias[output + o];
+            EACH(lane, LANES) sum += sums[o][lane];
+            job->out[output + o] = sum;
+        }
+    }
+}
+
 /* Returns whether there was memory enough, as does `backward`. */
 int forward(const Arrays *in, int batch, int inputs, int outputs, int threads, float *out) {
-    Job job = {*in, inputs, outputs, .out = out, .changes = malloc(PARTS(inputs, SIDE) * sizeof(Changes))};
-    if (!job.changes) return 0;
+    Job job = {*in, inputs, outputs, .out = out};
+    if (batch == 1 && !in->sigma && inputs % LANES == 0 && outputs % SIDE == 0)
+        return run_tasks(one_sample_task, &job, outputs / SIDE, threads), 1;
+    if (!(job.changes = malloc(PARTS(inputs, SIDE) * sizeof(Changes)))) return 0;
     for (; (job.samples = MIN(SAMPLES, batch - job.first)) > 0; job.first += SAMPLES) {
         run_tasks(changes_task, &job, PARTS(inputs, SIDE), threads);
         run_tasks(forward_task, &job, PARTS(outputs, SIDE), threads);

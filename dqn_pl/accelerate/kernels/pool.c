@@ -1,17 +1,18 @@
 /* The threads that all kernels share. They need no OpenMP, which Apple's compiler lacks.
  *
  * The caller works too, and each thread claims the next free task, so nobody waits for a thread
- * that has not been given a core. An idle thread soon sleeps, which leaves its core to other runs.
+ * that has not been given a core. An idle thread yields and soon sleeps, which leaves its core to other runs.
  */
 #include <fenv.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
 
 #include "common.h"
 
-#define SPIN_NANOSECONDS 50000 /* about what it takes to wake a thread */
+#define SPIN_NANOSECONDS 400000 /* longer than the Python between two kernels of an update */
 #define STACK_BYTES (4 << 20)
 
 typedef struct {
@@ -37,7 +38,7 @@ static int has_tasks(void) { return pool.unclaimed > 0; }
 static int is_done(void) { return pool.unfinished == 0; }
 
 static void wait_until(int ready(void), pthread_cond_t *change) {
-    for (const long long began = nanoseconds(); nanoseconds() - began < SPIN_NANOSECONDS;)
+    for (const long long began = nanoseconds(); nanoseconds() - began < SPIN_NANOSECONDS; sched_yield())
         if (ready()) return;
     pthread_mutex_lock(&pool.sleeping);
     while (!ready()) pthread_cond_wait(change, &pool.sleeping);
