@@ -22,7 +22,7 @@ lint: .venv/all
 	$(BIN)/lint-imports --no-logo
 
 test-games: .venv/all  ## Every one-player game starts, takes updates and restores
-	$(BIN)/pytest -q -n 2 -m slow tests/envs/test_all_games.py
+	$(BIN)/pytest -q -n 2 -m slow tests/envs/test_all_games.py tests/sweep/test_sweep.py
 
 test-stress: .venv/all  ## Fifty kills
 	$(BIN)/pytest -q -m slow tests/training/test_stress.py

@@ -9,7 +9,7 @@ from dqn_pl.evaluation.recording.figure import write_value_figure
 from dqn_pl.evaluation.recording.game import record_game
 from dqn_pl.evaluation.recording.saliency import Overlay
 
-_STEPS_BEFORE_A_POINT = 30
+_STEPS_BEFORE_A_POINT = 14  # the ball is about to be hit
 
 
 def draw(folder: Path) -> None:

@@ -41,7 +41,9 @@ def every_seed(folders: list[Path]) -> Iterator[Table]:
     several_games = len({cell.game for cell in cells}) > 1
     rows = [
         [
-            ", ".join(filter(None, [cell.game * several_games, cell.label, cell_label(cell.tuned)])),
+            ", ".join(
+                filter(None, [cell.game * several_games, cell.label, cell_label(cell.tuned)])
+            ),
             *(terminal.number(cell.scores[s]) if s in cell.scores else "not run" for s in seeds),
         ]
         for cell in cells

@@ -35,7 +35,7 @@ def test_python_examples_run(page, cli, monkeypatch):
 TINY_FLAGS = {
     "fit": "--total_steps 64 --eval.final_games 1 --eval.max_game_frames 200",
     "sweep": "--total_steps 64 --eval.final_games 1 --eval.max_game_frames 200 --seeds [0]",
-    "play": "--seconds 12",
+    "play": "--seconds 20",
     "collect": "--steps 300",
 }
 

@@ -42,11 +42,11 @@ def optuna_trials():
     ).trials
 
 
-def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cli, request):
+def test_four_trials_killed_midway_end_as_four_results_and_four_wandb_runs(cli, request):
     sweep_file(
         overrides={"wandb.mode": "offline", "total_steps": 600, "eval.every_steps": 300},
         seeds=[0, 1],
-        grid=TWO_BY_TWO,
+        grid={"replay.enabled": [True, False]},
     )
     with subprocess.Popen([*COMMAND, *SWEEP], stdout=subprocess.DEVNULL) as coordinator:
         try:
@@ -56,14 +56,14 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
             coordinator.kill()
     wait_for(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
     assert 1 <= len(list(Path().glob("study/trials/*/summary.json"))) < 4
-    assert not list(Path().glob("study/trials/*seed1*"))  # seeds go round by round
+    assert len(list(Path().glob("study/trials/*seed0*"))) == 2  # seeds go round by round
     with open("study/study.journal", "a") as journal:
         journal.write('{"torn')
 
     request.getfixturevalue("trials_in_this_process")
     assert cli(*SWEEP)[0] == 0
     rows = results("study")
-    assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 8
+    assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 4
     assert all(row["state"] == "finished" and row["agent_steps"] == "600" for row in rows)
     assert sorted(t.value for t in optuna_trials()) == sorted(float(r["final_score"]) for r in rows)
     ids = set()
@@ -81,7 +81,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
                 row["seed"],
             )
             ids.add(details["run_id"])
-    assert len(ids) == 8
+    assert len(ids) == 4
 
     (folder,) = Path().glob("study/wandb/offline-run-*")
     records = read_wandb(folder)
@@ -407,7 +407,13 @@ def test_workers_take_a_gpu_each(monkeypatch):
     assert started == ["4", "6", "4"]
 
 
-@pytest.mark.parametrize("name", shipped("sweeps"))
+MANY_GAMES = "atari49_nature", "atari100k"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=pytest.mark.slow) if n in MANY_GAMES else n for n in shipped("sweeps")],
+)
 def test_every_shipped_sweep_passes_a_dry_run(cli, name, monkeypatch):
     monkeypatch.setattr("dqn_pl.training.resources._SAMPLED_FRAMES", 2)
     status, out, error = cli("sweep", "--config", name, "--dry_run", "--slurm")

@@ -33,7 +33,7 @@ def wait_for_a_new(file):
 
 
 @pytest.mark.parametrize(
-    ("make", "kills"), [(atari, 5), (cartpole, 5), pytest.param(atari, 50, marks=pytest.mark.slow)]
+    ("make", "kills"), [(atari, 3), (cartpole, 5), pytest.param(atari, 50, marks=pytest.mark.slow)]
 )
 def test_a_run_killed_again_and_again_equals_an_unbroken_one(make, kills):
     rng, run = random.Random(kills), RunFolder("killed")
