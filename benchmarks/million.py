@@ -66,7 +66,7 @@ def main() -> None:
         }
         config = load_config("nature2015", keys, {"trainer.callbacks": ["__main__.Measure"]})
         run, data = RunFolder(fit(config)), DQNData(config)
-        data.experience = DQNModule(config).build_experience()
+        data.join(DQNModule(config))
         began = time.perf_counter()
         data.load_state_dict(load_run(run)[EXPERIENCE])
         took, size = (

@@ -1,4 +1,4 @@
-"""The tutorial's pictures of the Pong agent."""
+"""The tutorial's pictures of the shipped agents."""
 
 from pathlib import Path
 
@@ -9,11 +9,14 @@ from dqn_pl.evaluation.recording.figure import write_value_figure
 from dqn_pl.evaluation.recording.game import record_game
 from dqn_pl.evaluation.recording.saliency import Overlay
 
+_AGENTS = Path(__file__).parent.parent / "agents"
 _STEPS_BEFORE_A_POINT = 14  # the ball is about to be hit
 
 
 def draw(folder: Path) -> None:
-    agent = load_agent(Path(__file__).parent.parent / "agents" / "pong.ckpt")
+    breakout = load_agent(_AGENTS / "breakout.ckpt")
+    write_embedding(breakout, folder / "tunnel.png", seed=0, epsilon=0.01)
+    agent = load_agent(_AGENTS / "pong.ckpt")
     write_embedding(agent, folder / "map.png", seed=0, epsilon=None)
     write_value_figure(game := record_game(agent, seed=0, seconds=30), folder / "value.png")
     last_point = (game.rewards > 0).nonzero()[0][-1]
