@@ -91,14 +91,13 @@ def weights_only(save: dict[str, Any]) -> dict[str, Any]:
 
 def save_run(run: RunFolder, checkpoint: dict[str, Any]) -> None:
     """Writes last.ckpt and its replay. If that fails, the previous save is as it was."""
-    before = set(run.replay.glob("*"))
     needed: set[Path] = set()
 
     def to_file(tensor: torch.Tensor) -> dict[str, Any]:
         array = tensor.numpy()
         name = xxhash.xxh3_128_hexdigest(array.data)
         path = run.replay / name
-        if path not in before | needed:
+        if not path.exists():
             with storage.atomic_file(path) as file:
                 file.write(array.data)
         needed.add(path)
@@ -107,7 +106,7 @@ def save_run(run: RunFolder, checkpoint: dict[str, Any]) -> None:
     experience = checkpoint[EXPERIENCE]
     replay = apply_to_collection(experience["replay"], torch.Tensor, to_file)
     write_checkpoint(run.last, checkpoint | {EXPERIENCE: experience | {"replay": replay}})
-    for path in before - needed:
+    for path in set(run.replay.glob("*")) - needed:
         path.unlink()
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from helpers import RAINBOW, assert_same_run, atari, cartpole, wait_for, write_yaml
+from helpers import RAINBOW, assert_same_run, atari, cartpole, same_weights, wait_for, write_yaml
 
 from dqn_pl import fit
 from dqn_pl.cli import main
@@ -59,3 +59,13 @@ def test_a_run_killed_again_and_again_equals_an_unbroken_one(make, kills):
     budget = {"total_steps": reached + 100, "checkpoint.every_steps": None}
     assert_same_run(fit(config, budget, {"run_dir": "killed"}), fit(config, budget))
     assert not list(run.path.rglob("*.partial*"))
+
+
+def test_a_replay_file_that_a_kill_cut_off_is_written_again():
+    unbroken = RunFolder(fit(cartpole()))
+    run = RunFolder(fit(cartpole({"run_dir": "killed", "total_steps": 160})))
+    names = {path.name for path in unbroken.replay.iterdir()}
+    for name in names:
+        (run.replay / f".{name}.partial").write_bytes(b"cut off")
+    assert same_weights(fit(cartpole({"run_dir": "killed"})), unbroken.path)
+    assert {path.name for path in run.replay.iterdir()} == names
