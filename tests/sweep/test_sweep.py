@@ -1,4 +1,4 @@
-"""Studies, with real worker processes."""
+"""Studies. Most run their trials in this process; the one that is killed has real workers."""
 
 import json
 import shutil
@@ -42,11 +42,11 @@ def optuna_trials():
     ).trials
 
 
-def test_four_trials_killed_midway_end_as_four_results_and_four_wandb_runs(cli, request):
+def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cli, request):
     sweep_file(
         overrides={"wandb.mode": "offline", "total_steps": 600, "eval.every_steps": 300},
         seeds=[0, 1],
-        grid={"replay.enabled": [True, False]},
+        grid=TWO_BY_TWO,
     )
     with subprocess.Popen([*COMMAND, *SWEEP], stdout=subprocess.DEVNULL) as coordinator:
         try:
@@ -56,14 +56,14 @@ def test_four_trials_killed_midway_end_as_four_results_and_four_wandb_runs(cli, 
             coordinator.kill()
     wait_for(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
     assert 1 <= len(list(Path().glob("study/trials/*/summary.json"))) < 4
-    assert len(list(Path().glob("study/trials/*seed0*"))) == 2  # seeds go round by round
+    assert not list(Path().glob("study/trials/*seed1*"))  # seeds go round by round
     with open("study/study.journal", "a") as journal:
         journal.write('{"torn')
 
     request.getfixturevalue("trials_in_this_process")
     assert cli(*SWEEP)[0] == 0
     rows = results("study")
-    assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 4
+    assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 8
     assert all(row["state"] == "finished" and row["agent_steps"] == "600" for row in rows)
     assert sorted(t.value for t in optuna_trials()) == sorted(float(r["final_score"]) for r in rows)
     ids = set()
@@ -81,7 +81,7 @@ def test_four_trials_killed_midway_end_as_four_results_and_four_wandb_runs(cli, 
                 row["seed"],
             )
             ids.add(details["run_id"])
-    assert len(ids) == 4
+    assert len(ids) == 8
 
     (folder,) = Path().glob("study/wandb/offline-run-*")
     records = read_wandb(folder)
