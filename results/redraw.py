@@ -7,10 +7,11 @@ names of the figures.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from dqn_pl import read_metrics
-from dqn_pl.report import Options, answer
+from dqn_pl.report import Options, answer, captions
 from dqn_pl.report.blocks import Chart, Table, Value
 from dqn_pl.report.charts import chart
 from dqn_pl.report.collect import collect
@@ -85,10 +86,16 @@ def figure_2(folders: list[Path]) -> Iterator[Chart]:
     metrics = EVALUATION_SCORE, "eval/held_out_max_q"
     panels = [panel(only.series, g, metric, options) for g in only.by_game for metric in metrics]
     caption = (
-        "The evaluation score and the held-out Q. The second is the mean of the highest Q-value,"
-        " over states of random play that were fixed before training."
+        "The evaluation score and the held-out Q. Held-out Q is the mean of the highest Q-value"
+        " over fixed states of random play."
     )
     yield chart("figure2", caption, panels, line_styles(only.series), options)
+
+
+def learning_curves(folders: list[Path]) -> Iterator[Chart]:
+    figures = Figures(comparison(folders), Options())
+    caption = f"{captions.subject(figures.panels)}. {captions.lines(figures.panels, Options())}"
+    yield replace(figures.headline(), caption=caption)
 
 
 def values(folders: list[Path]) -> Iterator[Chart]:
@@ -106,7 +113,7 @@ VIEWS = {
     "seeds": every_seed,
     "agents": by_name,
     "evaluations": evaluations,
-    "scores": lambda folders: [Figures(comparison(folders), Options()).headline()],
+    "scores": learning_curves,
     "figure2": figure_2,
     "dopamine": references.dopamine,
     "100k": references.atari100k,
@@ -136,9 +143,8 @@ def redraw(text: str) -> tuple[str, dict[str, Chart]]:
             for block in VIEWS[view](folders):
                 if isinstance(block, Chart):
                     figures[path := f"figures/{name}-{block.name}.png"] = block
-                    parts.append(
-                        f"![{block.caption.partition('. ')[0]}]({path})\n\n{block.caption}"
-                    )
+                    subject, _, caption = block.caption.partition(". ")
+                    parts.append(f"![{subject}]({path})\n\n{caption}")
                 else:
                     parts.append(markdown(block) if isinstance(block, Table) else block)
         return "\n\n".join([*parts, "<!-- end -->"])
