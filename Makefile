@@ -13,6 +13,7 @@ demo: .venv/core  ## Train quick on Pong, then record the agent
 install: .venv/all  ## Every extra and tool
 
 test: .venv/all
+	$(BIN)/python -m compileall -q dqn_pl  # once, for the many processes that the tests start
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/all
