@@ -1,5 +1,5 @@
 # The same three on Atari, with quick's network. First record the shipped agent:
-#   dqn-pl collect agents/pong.ckpt --steps 100000 --epsilon 0.3 --dataset pong/noisy-v0
+#   dqn-pl collect agents/pong_quick.ckpt --steps 100000 --epsilon 0.3 --dataset pong/noisy-v0
 base: quick
 overrides:
   total_steps: 20_000

@@ -19,7 +19,7 @@ from dqn_pl.envs import spec_of
 from dqn_pl.networks import build_network
 
 ROOT = Path(__file__).parent.parent
-PONG_AGENT = ROOT / "agents" / "pong.ckpt"
+PONG_AGENT = ROOT / "agents" / "pong_quick.ckpt"
 COMMAND = [sys.executable, "-m", "dqn_pl"]
 
 TINY = {

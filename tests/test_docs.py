@@ -6,7 +6,7 @@ import types
 from pathlib import Path
 
 import pytest
-from helpers import PONG_AGENT, ROOT
+from helpers import ROOT
 from pydantic_core import to_jsonable_python
 
 from dqn_pl.config.files import dump_yaml
@@ -23,9 +23,9 @@ def examples(page, language="python"):
 @pytest.mark.filterwarnings("ignore:::lightning")
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_python_examples_run(page, cli, monkeypatch):
-    Path("agents").symlink_to(PONG_AGENT.parent)
+    Path("agents").symlink_to(ROOT / "agents")
     if "onnxruntime" in "".join(examples(page)):
-        assert cli("export", PONG_AGENT, "--out", "pong.onnx")[0] == 0
+        assert cli("export", "agents/pong.ckpt", "--out", "pong.onnx")[0] == 0
     notebook = types.ModuleType("__main__")
     monkeypatch.setitem(sys.modules, "__main__", notebook)
     for example in examples(page):
