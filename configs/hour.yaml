@@ -1,5 +1,5 @@
 # A modern DQN, meant to learn any game in an hour on two cores. It is no paper's recipe: `env` is
-# nature2015's (num_envs aside), and every other value is ours and still provisional.
+# nature2015's (num_envs aside), and every other value is ours.
 total_steps: 2_000_000
 env:
   id: breakout
