@@ -12,7 +12,6 @@ from dqn_pl.config import load_config, redaction
 from dqn_pl.config.files import dump_yaml, shipped
 from dqn_pl.config.keys import fields
 from dqn_pl.support.errors import InputError
-from dqn_pl.support.imports import preload
 from dqn_pl.support.signals import stop_signals
 from dqn_pl.tracking import trials
 
@@ -53,7 +52,6 @@ def run(args: argparse.Namespace) -> None:
     # While torch loads there is nothing to save yet; `fit` then puts its own handlers in place.
     before = {s: signal.signal(s, lambda n, _: os._exit(128 + n)) for s in stop_signals()}
     try:
-        preload("dqn_pl.training.run")
         from dqn_pl.training.run import fit
 
         fit(config)

@@ -9,7 +9,6 @@ from dqn_pl.config.files import parse_flag, shipped
 from dqn_pl.config.layers import nest
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError, RunError
-from dqn_pl.support.imports import preload
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +64,6 @@ def run(args: argparse.Namespace) -> None:
     if folder.manifest.is_file():
         sweep.keep_rules_of(folder.read().anchor_config)
 
-    preload("dqn_pl.sweep.study")
     from dqn_pl.report import write_report
     from dqn_pl.sweep.study import dry_run, run_study
     from dqn_pl.tracking import client

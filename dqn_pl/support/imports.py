@@ -1,11 +1,9 @@
 """Imports that depend on what the user wrote or installed."""
 
-import gc
 import importlib.util
 import os
 import pkgutil
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,17 +11,6 @@ from dqn_pl.support.errors import InputError
 
 VARIABLE = re.compile(r"\$\{env:(\w+)\}")
 HIDDEN = re.compile(r"<hidden(?: ([^<>]+))?>")  # what `config.redaction` leaves of a secret
-
-
-def preload(module: str) -> None:
-    """For a command's heavy import. Searching torch for garbage takes a quarter of its time."""
-    if module not in sys.modules:
-        gc.disable()
-        try:
-            importlib.import_module(module)
-        finally:
-            gc.freeze()
-            gc.enable()
 
 
 def import_class(path: str) -> Callable[..., Any]:

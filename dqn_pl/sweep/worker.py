@@ -11,7 +11,6 @@ from dqn_pl.runs import storage
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import find_user_code
 from dqn_pl.support.errors import exit_status
-from dqn_pl.support.imports import preload
 
 _SAVE_SECONDS = 120
 
@@ -26,7 +25,6 @@ def train(config_file: str) -> int:
         if (run_dir / storage.LOCK).exists():  # a killed coordinator's trial may still be saving
             with storage.locked(run_dir, _SAVE_SECONDS):
                 pass
-        preload("dqn_pl.training.run")
         from dqn_pl.training.run import fit
 
         fit(config)
