@@ -1,4 +1,4 @@
-"""Redraws the tables and figures of docs/results.md and docs/tutorial.md from the kept records.
+"""Redraws the tables and figures of the README and the docs from the kept records.
 
 It fills what lies between `<!-- NAME: RECORDS VIEW... -->` and `<!-- end -->`. RECORDS is a pattern
 in results/records, or several joined by commas. Each VIEW is one of `VIEWS`, and NAME begins the
@@ -28,7 +28,7 @@ from results import pictures, references
 
 RECORDS = Path(__file__).with_name("records")
 DOCS = RECORDS.parent.parent / "docs"
-PAGES = DOCS / "results.md", DOCS / "tutorial.md"
+PAGES = DOCS.parent / "README.md", DOCS / "results.md", DOCS / "tutorial.md"
 
 
 def comparison(folders: list[Path]) -> Comparison:
@@ -160,3 +160,5 @@ if __name__ == "__main__":
                 drawn.figure.savefig(DOCS / path, dpi=150)
         page.write_text(text, "utf-8")
     pictures.draw(DOCS / "figures")
+    games = sorted(path.stem for path in RECORDS.glob("hour_scored/*.json"))
+    pictures.play_side_by_side(games, DOCS / "figures/agents.gif")
