@@ -11,6 +11,7 @@ from dqn_pl.evaluation.recording.embedding import write_embedding
 from dqn_pl.evaluation.recording.figure import write_value_figure
 from dqn_pl.evaluation.recording.game import record_game
 from dqn_pl.evaluation.recording.saliency import Overlay
+from dqn_pl.evaluation.recording.video import write_gif
 
 _AGENTS = Path(__file__).parent.parent / "agents"
 _STEPS_BEFORE_A_POINT = 14  # the ball is about to be hit
@@ -20,16 +21,12 @@ _SECONDS, _STEPS_SHOWN = 40, 150  # the last ten seconds, once each game is unde
 def play_side_by_side(games: list[str], path: Path) -> None:
     played = [record_game(load_agent(_AGENTS / f"{game}.ckpt"), 0, _SECONDS) for game in games]
     gap = [(0, 0), (2, 2), (0, 0)]
-    rows = [
-        np.hstack([np.pad(game.screen(step), gap, constant_values=255) for game in played])
-        for step in range(-_STEPS_SHOWN, 0)
-    ]
-    # One palette for all frames, so that each stores only what changed.
-    palette = Image.fromarray(np.vstack(rows[::5])).quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (
-        Image.fromarray(row).quantize(palette=palette, dither=Image.Dither.NONE) for row in rows
-    )
-    first.save(path, save_all=True, append_images=rest, duration=70, loop=0)
+
+    def row(step: int) -> Image.Image:
+        screens = (game.screen(step - _STEPS_SHOWN) for game in played)
+        return Image.fromarray(np.hstack([np.pad(s, gap, constant_values=255) for s in screens]))
+
+    write_gif(row, _STEPS_SHOWN, played[0].steps_per_second, path)
 
 
 def draw(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Video files: H.264 in MP4, which plays everywhere, VP9 in WebM, and GIF."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
@@ -24,20 +25,22 @@ _BT709 = {"colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709
 
 
 def write_video(game: RecordedGame, path: Path, overlay: Overlay | None = None) -> None:
-    write = _write_gif if path.suffix.lower() == ".gif" else _encode
     with storage.replacing(path) as partial:
-        write(game, Canvas(game, overlay), partial)
+        canvas = Canvas(game, overlay)
+        if path.suffix.lower() == ".gif":
+            write_gif(canvas.draw, len(game.actions), game.steps_per_second, partial)
+        else:
+            _encode(game, canvas, partial)
 
 
-def _write_gif(game: RecordedGame, canvas: Canvas, path: Path) -> None:
+def write_gif(
+    draw: Callable[[int], Image.Image], steps: int, steps_per_second: float, path: Path
+) -> None:
     # One palette for all frames, so that each stores only what changed.
-    steps = len(game.actions)
-    samples = [np.asarray(canvas.draw(step)) for step in range(0, steps, max(1, steps // 8))]
+    samples = [np.asarray(draw(step)) for step in range(0, steps, max(1, steps // 8))]
     palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
-    frames = (
-        canvas.draw(t).quantize(palette=palette, dither=Image.Dither.NONE) for t in range(steps)
-    )
-    delay = 10 * max(2, round(100 / game.steps_per_second))  # GIF counts in hundredths of a second
+    frames = (draw(t).quantize(palette=palette, dither=Image.Dither.NONE) for t in range(steps))
+    delay = 10 * max(2, round(100 / steps_per_second))  # GIF counts in hundredths of a second
     next(frames).save(path, save_all=True, append_images=frames, duration=delay, loop=0)
 
 
