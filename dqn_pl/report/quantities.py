@@ -61,7 +61,8 @@ def listed(words: list[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def counts(numbers: list[int]) -> str:
-    """`3`, `3 or 5`, or `1 to 5`."""
+def counts(numbers: list[int], noun: str = "") -> str:
+    """`3`, `3 or 5`, or `1 to 5 seeds`."""
     distinct = [f"{number:,}" for number in sorted(set(numbers))]
-    return " or ".join(distinct) if len(distinct) <= 2 else f"{distinct[0]} to {distinct[-1]}"
+    words = " or ".join(distinct) if len(distinct) <= 2 else f"{distinct[0]} to {distinct[-1]}"
+    return f"{words} {noun}{'s' * (words != '1')}" if noun else words

@@ -125,10 +125,10 @@ def final_method(comparison: Comparison) -> str:
     if not scored:
         return f"No run has a final score yet. The rules of evaluation are: {comparison.protocol}."
     environments = [entry.config.env.num_envs for entry in scored if entry.config]
+    episodes = counts([entry.episodes for entry in scored], "episode")
     sentences = [
-        f"A run's score is its last agent's mean over {counts([e.episodes for e in scored])}"
-        f" episodes ({comparison.protocol}), after {counts([e.budget for e in scored])} steps in"
-        f" {counts(environments)} environment{'s' * (max(environments) > 1)}.",
+        f"A run's score is its last agent's mean over {episodes} ({comparison.protocol}), after"
+        f" {counts([e.budget for e in scored], 'step')} in {counts(environments, 'environment')}.",
         _interval(len(cell.scores) for cell in comparison.cells),
     ]
     if tuned := sorted({key for cell in comparison.cells for key in cell.tuned}):

@@ -16,6 +16,12 @@ from dqn_pl.runs.study import Manifest, StudyFolder, Trial, cell_label
 SWITCHES = "replay.enabled", "model.target_network"
 
 
+def test_the_method_counts_in_the_singular_and_the_plural(cli):
+    made_up("runs/a", 10, {"total_steps": 200, "eval.final_games": 1, "env.num_envs": 2})
+    cli("report", "runs")
+    assert re.search(r"over 1 episode \(.*\), after 200 steps in 2 environments\.", page_text())
+
+
 def test_the_two_by_two_gives_each_cell_its_best_rate(cli):
     folder = StudyFolder(Path("study"))
     manifest = Manifest(
