@@ -81,7 +81,7 @@ def every_value(comparison: Comparison, results: Results) -> Iterator[Table]:
     for (game, label), rivals in grouped(cells, lambda cell: (cell.game, cell.label)).items():
         at = {cell_label(c.tuned): final_result(replace(c, tuned={}), differ) for c in rivals}
         rows.append([game, label, *(results.value(at.get(value)) for value in values)])
-    if rows:
+    if comparison.tuned_keys:
         yield Table("Every value tried", ["Game", "Variant", *values], rows)
 
 

@@ -98,6 +98,12 @@ class Comparison:
         return grouped(self.headline, lambda cell: cell.game)
 
     @property
+    def tuned_keys(self) -> list[str]:
+        """The best_over keys, if `headline` had more than one value to choose from."""
+        chose = len(self.headline) < len(self.cells)
+        return sorted({key for cell in self.cells for key in cell.tuned}) if chose else []
+
+    @property
     def without_candidates(self) -> "Comparison":
         return replace(self, cells=[cell for cell in self.cells if not cell.is_candidate])
 

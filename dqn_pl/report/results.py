@@ -131,7 +131,7 @@ def final_method(comparison: Comparison) -> str:
         f" {counts([e.budget for e in scored], 'step')} in {counts(environments, 'environment')}.",
         _interval(len(cell.scores) for cell in comparison.cells),
     ]
-    if tuned := sorted({key for cell in comparison.cells for key in cell.tuned}):
+    if tuned := comparison.tuned_keys:
         sentences.append(
             f"Each variant is shown at its best {listed(tuned)}, chosen on these same seeds, which"
             " flatters it a little."

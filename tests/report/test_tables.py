@@ -59,6 +59,7 @@ def test_the_two_by_two_gives_each_cell_its_best_rate(cli):
     assert "replay +12.0 +12.0 to +12.0 2 seeds +16.0" in text and "target network +6.0" in text
     assert "“replay on, target network on” beats every other" in text
     assert "best optimizer.lr" in text and "in 1 environment" in text and "out of luck" in text
+    assert "Every value tried" in text
     assert len(results("study")) == 24 and Path("study/figures/scores.pdf").exists()
     assert not re.search(r'(src|href)="(?!data:)', Path("study/report.html").read_text())
 
@@ -246,6 +247,8 @@ def test_a_sweep_of_one_agent_is_named_once(cli, best_over, labels):
         folder.write(Manifest(name=name, anchor_params={}, anchor_config={}, **keys))
     cli("report", "runs")
     assert {row["variant"] for row in csv_rows("figures/scores.csv")} == labels
+    # One rate is no choice.
+    assert "flatters" not in page_text() and "Every value tried" not in page_text()
 
 
 def test_a_secret_in_a_released_sweeps_grid_stays_out(cli):
