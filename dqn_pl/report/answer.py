@@ -74,6 +74,8 @@ def each_budget(comparison: Comparison, results: Results) -> Iterator[Table]:
 
 def every_value(comparison: Comparison, results: Results) -> Iterator[Table]:
     """The cells that best_over chose from."""
+    if not comparison.tuned_keys:
+        return
     cells = [cell for cell in comparison.cells if cell.tuned]
     values = list(grouped(cells, lambda cell: cell_label(cell.tuned)))
     differ = not share_a_budget(cells)
@@ -81,8 +83,7 @@ def every_value(comparison: Comparison, results: Results) -> Iterator[Table]:
     for (game, label), rivals in grouped(cells, lambda cell: (cell.game, cell.label)).items():
         at = {cell_label(c.tuned): final_result(replace(c, tuned={}), differ) for c in rivals}
         rows.append([game, label, *(results.value(at.get(value)) for value in values)])
-    if comparison.tuned_keys:
-        yield Table("Every value tried", ["Game", "Variant", *values], rows)
+    yield Table("Every value tried", ["Game", "Variant", *values], rows)
 
 
 def published(comparison: Comparison) -> Iterator[Table]:
