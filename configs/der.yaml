@@ -21,7 +21,7 @@ model:
   value_min: -10
   value_max: 10
   loss_reduction: mean
-  target_sync_steps: 2_000
+  target_sync_steps: 8_000       # as in the published runs; DER.gin has said 2,000 since late 2021
 optimizer:
   name: adam
   lr: 1e-4
@@ -37,8 +37,8 @@ replay:
   importance_start: 0.5
   importance_anneal_steps: null
 epsilon:
+  start: 0.01                    # Dopamine's code holds it there, though DER.gin names a schedule
   end: 0.01
-  anneal_steps: 2_000            # as DER.gin says; Dopamine's code holds ε at 0.01 throughout
 eval:
   every_steps: null              # the benchmark scores the last agent only
   epsilon: 0.001

@@ -66,7 +66,7 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
                 ours.text(),
                 terminal.number(mean),
                 " to ".join(terminal.number(mean + side * deviation) for side in (-2, 2)),
-                f"{(ours.value - mean) / deviation:+.1f}",
+                f"{(ours.value - mean) / deviation:+z.1f}",
                 terminal.number(scores.published(config.env.id, "atari57").random),
             ]
         )

@@ -58,6 +58,12 @@ def test_nips2013_skips_three_on_space_invaders_unless_told():
     )
 
 
+def test_der_has_the_published_runs_target_period_and_epsilon():
+    der = load_config("der")
+    assert der.model.target_sync_steps == 8_000
+    assert der.epsilon.start == der.epsilon.end == 0.01
+
+
 def test_quick_keeps_natures_environment_and_sample_ratio():
     quick = load_config("quick")
     assert quick.env == load_config("nature2015", {"env.id": "pong", "env.num_envs": 16}).env

@@ -35,6 +35,8 @@ model:
   mlp_hidden:
   - 256
   - 256
+  memory: null
+  memory_width: 256
   init: glorot
   center_input: false
   layer_norm: false
@@ -42,13 +44,14 @@ model:
   loss: huber
   loss_reduction: mean
   target_network: true
-  target_sync_steps: 2000
+  target_sync_steps: 8000
   target_tau: null
   double: true
   munchausen: false
   munchausen_temperature: 0.03
   munchausen_scale: 0.9
   munchausen_floor: -1.0
+  cql_weight: 0.0
   dueling: true
   dueling_shares_hidden: true
   noisy: true
@@ -85,11 +88,15 @@ replay:
   importance_start: 0.5
   importance_anneal_steps: null
   augment: false
+  sequence_steps: null
+  burn_in_steps: 0
+  dataset: null
+  offline: false
   rollout_steps: null
   trace_decay: 0.65
 epsilon:
   schedule: linear
-  start: 1.0
+  start: 0.01
   end: 0.01
   anneal_steps: 2000
   decay_per_step: 0.99999
@@ -100,6 +107,7 @@ eval:
   epsilon: 0.001
   final_games: 100
   max_game_frames: 108000
+  env: {}
   held_out_states: 500
 checkpoint:
   every_steps: null
@@ -110,7 +118,7 @@ log:
   every_steps: 2000
   video_every_steps: null
 wandb:
-  mode: disabled
+  mode: auto
   project: null
   entity: null
   group: null

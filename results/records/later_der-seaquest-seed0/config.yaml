@@ -1,0 +1,124 @@
+recipe: der
+variant: null
+seed: 0
+run_dir: null
+init_from: null
+branch_from: null
+allow_code_change: false
+total_steps: 100000
+threads: 1
+compile: false
+env:
+  id: seaquest
+  atari_rules: false
+  kwargs: {}
+  wrappers: []
+  action_mask: true
+  num_envs: 1
+  frame_skip: 4
+  frame_stack: 4
+  stack_padding: zeros
+  preprocessing: nature2015
+  observation: screen
+  mode: null
+  difficulty: null
+  noop_max: 30
+  sticky_action_probability: 0.0
+  full_action_space: false
+  life_loss_terminal: true
+  clip_rewards: true
+  max_game_frames: 108000
+model:
+  class_path: null
+  init_args: {}
+  network: dopamine
+  mlp_hidden:
+  - 256
+  - 256
+  init: glorot
+  center_input: false
+  layer_norm: false
+  gamma: 0.99
+  loss: huber
+  loss_reduction: mean
+  target_network: true
+  target_sync_steps: 2000
+  target_tau: null
+  double: true
+  munchausen: false
+  munchausen_temperature: 0.03
+  munchausen_scale: 0.9
+  munchausen_floor: -1.0
+  dueling: true
+  dueling_shares_hidden: true
+  noisy: true
+  noisy_sigma: 0.1
+  head: categorical
+  atoms: 51
+  value_min: -10.0
+  value_max: 10.0
+  quantiles: null
+  quantile_huber_threshold: 1.0
+  cosines: 64
+optimizer:
+  name: adam
+  lr: 0.0001
+  lr_anneal_steps: null
+  lr_end_factor: 0.1
+  max_grad_norm: null
+  rmsprop_decay: 0.95
+  rmsprop_eps: 0.01
+  rmsprop_centered: true
+  rmsprop_initial_square: 0.0
+  adam_eps: 0.00015
+  init_args: {}
+replay:
+  enabled: true
+  capacity: 100000
+  warmup_steps: 1600
+  batch_size: 32
+  update_every_steps: 1.0
+  n_step: 10
+  prioritized: true
+  priority: loss
+  priority_exponent: 0.5
+  importance_start: 0.5
+  importance_anneal_steps: null
+  augment: false
+  rollout_steps: null
+  trace_decay: 0.65
+epsilon:
+  schedule: linear
+  start: 1.0
+  end: 0.01
+  anneal_steps: 2000
+  decay_per_step: 0.99999
+  points: []
+eval:
+  every_steps: null
+  games: 10
+  epsilon: 0.001
+  final_games: 100
+  max_game_frames: 108000
+  held_out_states: 500
+checkpoint:
+  every_steps: null
+  every_minutes: 5.0
+  snapshot_every_steps: null
+  keep_replay: true
+log:
+  every_steps: 2000
+  video_every_steps: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  group: null
+  name: null
+  tags: []
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32-true
+  callbacks: []
+  logger: []
