@@ -1,0 +1,132 @@
+recipe: quick
+variant: null
+seed: 21
+run_dir: null
+init_from: null
+branch_from: null
+allow_code_change: false
+total_steps: 350000
+threads: 1
+compile: false
+env:
+  id: pong
+  atari_rules: false
+  kwargs: {}
+  wrappers: []
+  action_mask: true
+  num_envs: 16
+  frame_skip: 4
+  frame_stack: 4
+  stack_padding: first_frame
+  preprocessing: nature2015
+  observation: screen
+  mode: null
+  difficulty: null
+  noop_max: 30
+  sticky_action_probability: 0.0
+  full_action_space: false
+  life_loss_terminal: true
+  clip_rewards: true
+  max_game_frames: 108000
+model:
+  class_path: null
+  init_args: {}
+  network: nips2013
+  mlp_hidden:
+  - 256
+  - 256
+  memory: null
+  memory_width: 256
+  init: fan_in
+  center_input: true
+  layer_norm: true
+  gamma: 0.99
+  loss: huber
+  loss_reduction: mean
+  target_network: true
+  target_sync_steps: 1000
+  target_tau: null
+  double: false
+  munchausen: false
+  munchausen_temperature: 0.03
+  munchausen_scale: 0.9
+  munchausen_floor: -1.0
+  cql_weight: 0.0
+  dueling: true
+  dueling_shares_hidden: true
+  noisy: false
+  noisy_sigma: 0.5
+  head: scalar
+  atoms: 51
+  value_min: -10.0
+  value_max: 10.0
+  quantiles: null
+  quantile_huber_threshold: 1.0
+  cosines: 64
+optimizer:
+  name: adam
+  lr: 0.0008
+  lr_anneal_steps: 350000
+  lr_end_factor: 0.1
+  max_grad_norm: null
+  rmsprop_decay: 0.95
+  rmsprop_eps: 0.01
+  rmsprop_centered: true
+  rmsprop_initial_square: 0.0
+  adam_eps: 0.00015
+  init_args: {}
+replay:
+  enabled: true
+  capacity: 100000
+  warmup_steps: 5000
+  batch_size: 32
+  update_every_steps: 8.0
+  n_step: 5
+  prioritized: false
+  priority: error
+  priority_exponent: 0.6
+  importance_start: 0.4
+  importance_anneal_steps: 50000000
+  augment: false
+  sequence_steps: null
+  burn_in_steps: 0
+  dataset: null
+  offline: false
+  rollout_steps: null
+  trace_decay: 0.65
+epsilon:
+  schedule: linear
+  start: 1.0
+  end: 0.01
+  anneal_steps: 30000
+  decay_per_step: 0.99999
+  points: []
+eval:
+  every_steps: 50000
+  games: 2
+  epsilon: 0.01
+  final_games: 10
+  max_game_frames: 108000
+  env: {}
+  held_out_states: 500
+checkpoint:
+  every_steps: null
+  every_minutes: 5.0
+  snapshot_every_steps: null
+  keep_replay: false
+log:
+  every_steps: 5000
+  video_every_steps: null
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null
+  name: null
+  tags: []
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: auto
+  callbacks: []
+  logger: []
