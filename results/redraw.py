@@ -160,5 +160,5 @@ if __name__ == "__main__":
                 drawn.figure.savefig(DOCS / path, dpi=150)
         page.write_text(text, "utf-8")
     pictures.draw(DOCS / "figures")
-    games = sorted(path.stem for path in RECORDS.glob("hour_scored/*.json"))
+    games = sorted(path.name.split("-")[1] for path in RECORDS.glob("hour-*-seed0"))
     pictures.play_side_by_side(games, DOCS / "figures/agents.gif")

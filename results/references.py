@@ -80,10 +80,10 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
 def _played(record: Path) -> dict[str, Any]:
     """From the output of `evaluate --json`, or from a run that was scored by the paper's rules."""
     if record.is_file():
-        return json.loads(record.read_text())
+        return json.loads(record.read_text()) | {"label": record.stem.replace("_seed", ", seed ")}
     run = RunFolder(record)
-    outcome = run.outcome()
-    return outcome | {"game": run.read_config().env.id, "scores": outcome["final_scores"]}
+    outcome, game = run.outcome(), run.read_config().env.id
+    return outcome | {"game": game, "label": game, "scores": outcome["final_scores"]}
 
 
 def table_of_2013(records: list[Path]) -> Iterator[Table]:
@@ -96,7 +96,7 @@ def table_of_2013(records: list[Path]) -> Iterator[Table]:
     paper = scores.table("dqn2013_table1")
     rows = [
         [
-            one["game"] + (f", {one['agent_steps']:,} steps" if budgets_differ else ""),
+            one["label"] + (f", {one['agent_steps']:,} steps" if budgets_differ else ""),
             mean_interval(one["scores"]).text(),
             *(f"{float(paper[one['game']][column]):,g}" for column in theirs),
         ]

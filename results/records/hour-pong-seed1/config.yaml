@@ -1,0 +1,132 @@
+recipe: hour
+variant: null
+seed: 1
+run_dir: null
+init_from: null
+branch_from: null
+allow_code_change: false
+total_steps: 2000000
+threads: null
+compile: false
+env:
+  id: pong
+  atari_rules: false
+  kwargs: {}
+  wrappers: []
+  action_mask: true
+  num_envs: 32
+  frame_skip: 4
+  frame_stack: 4
+  stack_padding: first_frame
+  preprocessing: nature2015
+  observation: screen
+  mode: null
+  difficulty: null
+  noop_max: 30
+  sticky_action_probability: 0.0
+  full_action_space: false
+  life_loss_terminal: true
+  clip_rewards: true
+  max_game_frames: 108000
+model:
+  class_path: null
+  init_args: {}
+  network: nature
+  mlp_hidden:
+  - 256
+  - 256
+  memory: null
+  memory_width: 256
+  init: fan_in
+  center_input: true
+  layer_norm: true
+  gamma: 0.99
+  loss: huber
+  loss_reduction: mean
+  target_network: true
+  target_sync_steps: 2000
+  target_tau: null
+  double: false
+  munchausen: true
+  munchausen_temperature: 0.03
+  munchausen_scale: 0.9
+  munchausen_floor: -1.0
+  cql_weight: 0.0
+  dueling: true
+  dueling_shares_hidden: true
+  noisy: false
+  noisy_sigma: 0.5
+  head: hl_gauss
+  atoms: 51
+  value_min: -10.0
+  value_max: 10.0
+  quantiles: null
+  quantile_huber_threshold: 1.0
+  cosines: 64
+optimizer:
+  name: adam
+  lr: 0.0006
+  lr_anneal_steps: 2000000
+  lr_end_factor: 0.1
+  max_grad_norm: null
+  rmsprop_decay: 0.95
+  rmsprop_eps: 0.01
+  rmsprop_centered: true
+  rmsprop_initial_square: 0.0
+  adam_eps: 0.0001
+  init_args: {}
+replay:
+  enabled: true
+  capacity: 500000
+  warmup_steps: 10000
+  batch_size: 64
+  update_every_steps: 16.0
+  n_step: 1
+  prioritized: true
+  priority: error
+  priority_exponent: 0.5
+  importance_start: 0.4
+  importance_anneal_steps: null
+  augment: false
+  sequence_steps: null
+  burn_in_steps: 0
+  dataset: null
+  offline: false
+  rollout_steps: null
+  trace_decay: 0.65
+epsilon:
+  schedule: linear
+  start: 1.0
+  end: 0.02
+  anneal_steps: 60000
+  decay_per_step: 0.99999
+  points: []
+eval:
+  every_steps: null
+  games: 10
+  epsilon: 0.05
+  final_games: 30
+  max_game_frames: 108000
+  env: {}
+  held_out_states: 500
+checkpoint:
+  every_steps: null
+  every_minutes: 5.0
+  snapshot_every_steps: null
+  keep_replay: true
+log:
+  every_steps: 20000
+  video_every_steps: null
+wandb:
+  mode: auto
+  project: null
+  entity: null
+  group: null
+  name: null
+  tags: []
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32-true
+  callbacks: []
+  logger: []
