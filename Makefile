@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 RUN := runs/demo
 
 .PHONY: demo install test lint test-games test-stress test-learning test-slurm test-cuda bench \
-	bench-recipes bench-replay bench-dataset bench-report results lock
+	bench-recipes bench-hour bench-replay bench-dataset bench-report results lock
 
 demo: .venv/core  ## Train quick on Pong, then record the agent
 	$(BIN)/python -m dqn_pl fit --config quick --run_dir $(RUN)
@@ -42,6 +42,9 @@ bench: .venv/all
 
 bench-recipes: .venv/all
 	$(BIN)/python -m benchmarks.recipes
+
+bench-hour: .venv/all
+	$(BIN)/python -m benchmarks.hour
 
 bench-replay: .venv/all
 	$(BIN)/python -m benchmarks.million

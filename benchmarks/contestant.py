@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 TURN_STEPS, SMALL_TURN_STEPS = 400, 2000
-WARMUP_STEPS = 200
+WARMUP_STEPS = 224  # whole steps of 8 or 32 environments
 STORED = 100_000  # a million would take Stable-Baselines3 56 GB
 seconds: collections.Counter[str] = collections.Counter()
 

@@ -1,0 +1,49 @@
+"""Prints how long `hour` takes on each game of the 2013 paper, from short turns, in Markdown."""
+
+import math
+import statistics
+from contextlib import ExitStack
+
+from benchmarks.contestant import TURN_STEPS
+from benchmarks.speed import (
+    REPLAY_GAMES,
+    THEIRS,
+    Contestant,
+    print_table,
+    ratios,
+    take_turns,
+    title,
+)
+from dqn_pl import load_config
+
+ROUNDS = 5
+
+
+def measure(game: str) -> tuple[float, list[float]]:
+    """A whole run's minutes, and by each round the steps that the rival makes in that time."""
+    with ExitStack() as stack:
+        sides = {
+            THEIRS: [Contestant(stack, "sb3", game)],
+            "hour": [Contestant(stack, "ours", game, "hour")],
+        }
+        turns = take_turns(sides, ROUNDS)
+    config = load_config("hour")
+    # A turn can end only when every environment has stepped.
+    turns_in_a_run = config.total_steps / math.lcm(TURN_STEPS, config.env.num_envs)
+    seconds = turns_in_a_run * statistics.median(turn["total"] for turn in turns["hour"])
+    return seconds / 60, [turns_in_a_run * TURN_STEPS * r for r in ratios(turns, "hour", THEIRS)]
+
+
+def main() -> None:
+    rows, medians = [], []
+    for game in REPLAY_GAMES:
+        minutes, steps = measure(game)
+        medians.append(statistics.median(steps))
+        low, middle, high = (f"{round(n, -3):,.0f}" for n in (min(steps), medians[-1], max(steps)))
+        rows.append([title(game), f"{minutes:.0f}", f"{middle} ({low} to {high})"])
+    rows.append(["Mean", "", f"**{round(statistics.fmean(medians), -3):,.0f}**"])
+    print_table(["Game", "Minutes", f"Steps of {THEIRS} in that time: median (range)"], rows)
+
+
+if __name__ == "__main__":
+    main()
