@@ -11,6 +11,7 @@ from benchmarks.speed import (
     Contestant,
     print_table,
     ratios,
+    spread,
     take_turns,
     title,
 )
@@ -34,14 +35,17 @@ def measure(game: str) -> tuple[float, list[float]]:
     return seconds / 60, [turns_in_a_run * TURN_STEPS * r for r in ratios(turns, "hour", THEIRS)]
 
 
+def to_the_thousand(steps: float) -> str:
+    return f"{round(steps, -3):,.0f}"
+
+
 def main() -> None:
     rows, medians = [], []
     for game in REPLAY_GAMES:
         minutes, steps = measure(game)
         medians.append(statistics.median(steps))
-        low, middle, high = (f"{round(n, -3):,.0f}" for n in (min(steps), medians[-1], max(steps)))
-        rows.append([title(game), f"{minutes:.0f}", f"{middle} ({low} to {high})"])
-    rows.append(["Mean", "", f"**{round(statistics.fmean(medians), -3):,.0f}**"])
+        rows.append([title(game), f"{minutes:.0f}", spread(steps, to_the_thousand)])
+    rows.append(["Mean", "", f"**{to_the_thousand(statistics.fmean(medians))}**"])
     print_table(["Game", "Minutes", f"Steps of {THEIRS} in that time: median (range)"], rows)
 
 

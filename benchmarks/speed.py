@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from importlib.util import find_spec
 
@@ -112,8 +112,8 @@ def ratios(turns: Race, slow: str, fast: str) -> list[float]:
     return [a["total"] / b["total"] for a, b in zip(turns[slow], turns[fast], strict=True)]
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+def spread(values: list[float], show: Callable[[float], str] = "{:.2f}".format) -> str:
+    return f"{show(statistics.median(values))} ({show(min(values))} to {show(max(values))})"
 
 
 def title(game: str) -> str:
