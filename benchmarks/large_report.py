@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from dqn_pl import load_config
-from dqn_pl.evaluation import scores
+from dqn_pl.agent import scores
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
 

@@ -8,6 +8,9 @@ TYPE_CHECKING = (
 if TYPE_CHECKING:
     from typing import Any
 
+    from dqn_pl.agent.agent import Agent as Agent
+    from dqn_pl.agent.evaluate import evaluate as evaluate
+    from dqn_pl.agent.load import load_agent as load_agent
     from dqn_pl.algorithm.clock import Clock as Clock
     from dqn_pl.algorithm.module import DQNModule as DQNModule
     from dqn_pl.algorithm.objectives import Losses as Losses
@@ -15,9 +18,6 @@ if TYPE_CHECKING:
     from dqn_pl.algorithm.policy import Policy as Policy
     from dqn_pl.config import load_config as load_config
     from dqn_pl.envs import Step as Step
-    from dqn_pl.evaluation.agent import Agent as Agent
-    from dqn_pl.evaluation.episodes import evaluate as evaluate
-    from dqn_pl.evaluation.loading import load_agent as load_agent
     from dqn_pl.networks import QNetwork as QNetwork
     from dqn_pl.networks.heads import Head as Head
     from dqn_pl.replay import Batch as Batch
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from dqn_pl.runs.metrics import read_metrics as read_metrics
     from dqn_pl.support.errors import RunError as RunError
     from dqn_pl.training.data import DQNData as DQNData
-    from dqn_pl.training.run import fit as fit
+    from dqn_pl.training.fit import fit as fit
 
 # Imported on first use, so that `--help` and a mistyped key do not wait for torch.
 _HOMES = {
-    "Agent": "evaluation.agent",
+    "Agent": "agent.agent",
     "Batch": "replay",
     "Clock": "algorithm.clock",
     "DQNData": "training.data",
@@ -46,9 +46,9 @@ _HOMES = {
     "RunError": "support.errors",
     "Step": "envs",
     "Windows": "replay",
-    "evaluate": "evaluation.episodes",
-    "fit": "training.run",
-    "load_agent": "evaluation.loading",
+    "evaluate": "agent.evaluate",
+    "fit": "training.fit",
+    "load_agent": "agent.load",
     "load_config": "config",
     "read_metrics": "runs.metrics",
 }

@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image
 
 from dqn_pl import load_agent
-from dqn_pl.evaluation.recording.canvas import Canvas
-from dqn_pl.evaluation.recording.embedding import write_embedding
-from dqn_pl.evaluation.recording.figure import write_value_figure
-from dqn_pl.evaluation.recording.game import record_game
-from dqn_pl.evaluation.recording.saliency import Overlay
-from dqn_pl.evaluation.recording.video import write_gif
+from dqn_pl.agent.record.canvas import Canvas
+from dqn_pl.agent.record.embedding import write_embedding
+from dqn_pl.agent.record.figure import write_value_figure
+from dqn_pl.agent.record.game import record_game
+from dqn_pl.agent.record.saliency import Overlay
+from dqn_pl.agent.record.video import write_gif
 
 _AGENTS = Path(__file__).parent.parent / "agents"
 _STEPS_BEFORE_A_POINT = 14  # the ball is about to be hit

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from dqn_pl import read_metrics
-from dqn_pl.evaluation import scores
-from dqn_pl.evaluation.estimates import mean_interval
+from dqn_pl.agent import scores
+from dqn_pl.agent.estimates import mean_interval
 from dqn_pl.report.baselines.dopamine import ITERATION_STEPS
 from dqn_pl.report.blocks import Table
 from dqn_pl.runs.folder import RunFolder

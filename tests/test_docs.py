@@ -9,9 +9,9 @@ import pytest
 from helpers import ROOT
 from pydantic_core import to_jsonable_python
 
+from dqn_pl.agent.record import embedding
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.keys import fields
-from dqn_pl.evaluation.recording import embedding
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

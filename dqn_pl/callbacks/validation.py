@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, Progress
 
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.callbacks.base import StepCallback
-from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.replay import Episode
 from dqn_pl.support.errors import InputError, suggestion
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from dqn_pl.agent.agent import Agent
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.callbacks.base import Periodic
-from dqn_pl.evaluation.agent import Agent
 from dqn_pl.replay import Episode
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import seeds
@@ -22,10 +22,10 @@ class VideoRecorder(Periodic):
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         if not self.is_due(module, module.config.log.video_every_steps):
             return
-        from dqn_pl.evaluation.recording.game import (
+        from dqn_pl.agent.record.game import (
             record_game,  # most runs never pay for these imports
         )
-        from dqn_pl.evaluation.recording.video import write_video
+        from dqn_pl.agent.record.video import write_video
 
         module.check_finite()
         now = module.clock.steps

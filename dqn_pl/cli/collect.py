@@ -25,10 +25,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--steps should be from 1 to 1,000,000,000.")
     if args.epsilon is not None and (args.random or not 0 <= args.epsilon <= 1):
         raise InputError("--epsilon should be from 0 to 1, and is for an agent.")
+    from dqn_pl.agent.collecting import collect
+    from dqn_pl.agent.evaluate import random_policy_config
+    from dqn_pl.agent.load import load_agent
     from dqn_pl.datasets.writing import new_folder
-    from dqn_pl.evaluation.collecting import collect
-    from dqn_pl.evaluation.episodes import random_policy_config
-    from dqn_pl.evaluation.loading import load_agent
 
     new_folder(args.dataset)
     agent = args.run and load_agent(args.run, trust_code=args.trust_code)

@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     arguments.check_output(args.out, (".onnx",))
     require_extra("onnx", "onnx", "onnxscript")
-    from dqn_pl.evaluation.export import export_onnx, instructions
-    from dqn_pl.evaluation.loading import load_agent
+    from dqn_pl.agent.export import export_onnx, instructions
+    from dqn_pl.agent.load import load_agent
 
     agent = load_agent(args.run, trust_code=args.trust_code)
     export_onnx(agent, args.out)

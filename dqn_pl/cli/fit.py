@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     # While torch loads there is nothing to save yet; `fit` then puts its own handlers in place.
     before = {s: signal.signal(s, lambda n, _: os._exit(128 + n)) for s in stop_signals()}
     try:
-        from dqn_pl.training.run import fit
+        from dqn_pl.training.fit import fit
 
         fit(config)
     finally:

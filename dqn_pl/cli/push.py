@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dqn_pl.evaluation.sharing import push
+    from dqn_pl.agent.hub import push
 
     score = push(args.run, args.repo, args.games, args.private, args.trust_code)
     terminal.say(f"Pushed the agent, which scores {score}. Its name is now hf://{args.repo}.")

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dqn_pl.evaluation import scores
-from dqn_pl.evaluation.estimates import Estimate
+from dqn_pl.agent import scores
+from dqn_pl.agent.estimates import Estimate
 from dqn_pl.report.blocks import Table, Value
 from dqn_pl.report.comparison import SWITCH_NAMES, Cell, paired_effect, share_a_budget
 from dqn_pl.report.results import Results

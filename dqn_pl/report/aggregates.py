@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from dqn_pl.evaluation import atari100k, estimates, scores
-from dqn_pl.evaluation.estimates import Games, stratified_bootstrap
+from dqn_pl.agent import atari100k, estimates, scores
+from dqn_pl.agent.estimates import Games, stratified_bootstrap
 from dqn_pl.report.blocks import Table, Value
 from dqn_pl.report.comparison import Cell, Comparison, share_a_budget
 from dqn_pl.report.quantities import counts

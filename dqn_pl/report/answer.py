@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dqn_pl.evaluation import scores
-from dqn_pl.evaluation.protocols import PROTOCOLS
+from dqn_pl.agent import scores
+from dqn_pl.agent.protocols import PROTOCOLS
 from dqn_pl.report.ablation import NATURE_ABLATIONS, find_square, signed, square_tables
 from dqn_pl.report.blocks import Table, Value
 from dqn_pl.report.comparison import Cell, Comparison, paired_effect, share_a_budget

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqn_pl.evaluation.estimates import half_width
+from dqn_pl.agent.estimates import half_width
 from dqn_pl.report.history import (
     EVALUATION_SCORE,
     FINAL_SCORE,

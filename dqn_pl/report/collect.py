@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from dqn_pl.agent.protocols import Protocol
 from dqn_pl.config import Config, identity, redaction
 from dqn_pl.config.environment import varied
 from dqn_pl.config.keys import flatten
-from dqn_pl.evaluation.protocols import Protocol
 from dqn_pl.report.history import FINAL_SCORE, Curve, History, read_history
 from dqn_pl.runs.discovery import discover
 from dqn_pl.runs.folder import RunFolder

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dqn_pl.evaluation.estimates import Estimate, mean_interval
-from dqn_pl.evaluation.protocols import Protocol
+from dqn_pl.agent.estimates import Estimate, mean_interval
+from dqn_pl.agent.protocols import Protocol
 from dqn_pl.report.baselines import Baseline
 from dqn_pl.report.collect import Entry, Study
 from dqn_pl.report.history import History

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from dqn_pl.evaluation.estimates import Estimate, mean_interval
+from dqn_pl.agent.estimates import Estimate, mean_interval
 from dqn_pl.report import captions
 from dqn_pl.report.blocks import Table, Value
 from dqn_pl.report.comparison import Cell, Comparison, Series, share_a_budget

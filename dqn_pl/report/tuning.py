@@ -1,6 +1,6 @@
 """A search's part of the report: its winner, its history and every candidate."""
 
-from dqn_pl.evaluation.estimates import mean_interval
+from dqn_pl.agent.estimates import mean_interval
 from dqn_pl.report import charts
 from dqn_pl.report.blocks import Section, Table, Value
 from dqn_pl.runs.study import TuningRecord, cell_label, show

@@ -16,7 +16,7 @@ from dqn_pl.support.version import __version__
 
 # A run goes on under other versions of these, and says so. See training.platform.
 _PLATFORM = {"dqn_pl", "torch", "lightning", "gymnasium", "ale_py", "numpy"}
-_LEARNING = "algorithm networks replay envs evaluation callbacks accelerate"
+_LEARNING = "algorithm networks replay envs agent callbacks accelerate"
 _PACKAGE = Path(__file__).parents[1]
 # Our own learning code, which users edit in their clones, as this process imported it.
 _OWN = {

@@ -22,7 +22,7 @@ from dqn_pl.sweep.definition import Sweep
 from dqn_pl.training import resources
 from dqn_pl.training.branch import check_branch
 from dqn_pl.training.filling import checked_dataset
-from dqn_pl.training.parent import load_initial_weights, present_inputs
+from dqn_pl.training.parents import load_initial_weights, present_inputs
 from dqn_pl.training.trainer import check_trainer
 
 _PROCESS_MEMORY = 800e6  # Python, torch, the emulators and W&B's uploader

@@ -22,7 +22,7 @@ from dqn_pl.sweep.local import Launcher, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
 from dqn_pl.training import resources, timing
-from dqn_pl.training.parent import present_inputs
+from dqn_pl.training.parents import present_inputs
 from dqn_pl.training.trainer import choose_device
 
 _SLURM_JOBS = 100

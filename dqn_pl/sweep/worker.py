@@ -25,7 +25,7 @@ def train(config_file: str) -> int:
         if (run_dir / storage.LOCK).exists():  # a killed coordinator's trial may still be saving
             with storage.locked(run_dir, _SAVE_SECONDS):
                 pass
-        from dqn_pl.training.run import fit
+        from dqn_pl.training.fit import fit
 
         fit(config)
 

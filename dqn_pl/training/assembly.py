@@ -7,19 +7,19 @@ import lightning
 
 from dqn_pl import envs
 from dqn_pl.accelerate import graphs
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.callbacks.annealing import Annealing
-from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.callbacks.metrics import TrainingMetrics
 from dqn_pl.callbacks.progress import ProgressDisplay
-from dqn_pl.callbacks.saver import Saver
+from dqn_pl.callbacks.saving import Saver
 from dqn_pl.callbacks.validation import EvaluationAsValidation, check_monitors
 from dqn_pl.callbacks.video import VideoRecorder
 from dqn_pl.config import Config, redaction
 from dqn_pl.datasets.reading import spec_of_run
 from dqn_pl.envs.generic import BadStepError
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.runs import storage
 from dqn_pl.runs.checkpoint import write_checkpoint
 from dqn_pl.runs.folder import RunFolder

@@ -4,14 +4,14 @@ from typing import Any
 
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.callbacks.base import StepCallback
-from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.config import identity, redaction
 from dqn_pl.runs.checkpoint import EXPERIENCE, HEADER, load_run, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
-from dqn_pl.training.parent import (
+from dqn_pl.training.parents import (
     Checkpoint,
     changed_keys,
     check_weights_fit,

@@ -15,7 +15,7 @@ from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.algorithm.policy import Player
 from dqn_pl.callbacks.acceleration import Acceleration
 from dqn_pl.callbacks.annealing import Annealing
-from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.callbacks.metrics import TrainingMetrics
 from dqn_pl.callbacks.validation import EvaluationAsValidation
 from dqn_pl.config import Config

@@ -9,7 +9,7 @@ from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support.errors import InputError
-from dqn_pl.training.parent import refuse_parents_folder
+from dqn_pl.training.parents import refuse_parents_folder
 
 log = logging.getLogger(__name__)
 

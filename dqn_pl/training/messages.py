@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from dqn_pl.agent.protocols import cut_off_in_words
 from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari
 from dqn_pl.envs.summary import summary_lines
-from dqn_pl.evaluation.protocols import cut_off_in_words
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
 from dqn_pl.training.platform import emulator_processes

@@ -13,7 +13,7 @@ from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support.errors import InputError
 from dqn_pl.training.branch import Branch
-from dqn_pl.training.parent import Checkpoint, load_initial_weights
+from dqn_pl.training.parents import Checkpoint, load_initial_weights
 
 
 class Start:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.evaluate import Evaluation, play_episodes
+from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.layers import forward_hooks
 from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.config import Config
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import Evaluation, play_episodes
-from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.runs.checkpoint import HEADER, check_rebuildable, read_checkpoint
 from dqn_pl.runs.earlier import last_agent_of
 from dqn_pl.runs.folder import RunFolder

@@ -7,12 +7,12 @@ import torch
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.evaluate import play_episodes
+from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.callbacks.base import StepCallback
 from dqn_pl.config import Config, load_config
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import play_episodes
-from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.replay import Episode
 from dqn_pl.support.errors import StopRequestedError
 from dqn_pl.training import platform

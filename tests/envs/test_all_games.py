@@ -6,8 +6,8 @@ from ale_py import roms
 from helpers import atari, summary
 
 from dqn_pl import fit
+from dqn_pl.agent import scores
 from dqn_pl.envs import make_env
-from dqn_pl.evaluation import scores
 
 GAMES = sorted(set(roms.get_all_rom_ids()) - {"combat", "joust", "maze_craze", "warlords"})
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import results
 from made_up_runs import csv_rows, drawn, logged, made_up, page_text
 
-from dqn_pl.evaluation import atari100k, scores
+from dqn_pl.agent import atari100k, scores
 from dqn_pl.runs import storage
 from dqn_pl.runs.study import Manifest, StudyFolder, Trial, cell_label
 

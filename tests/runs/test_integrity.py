@@ -11,7 +11,7 @@ from helpers import cartpole, checkpoint, summary, write_yaml
 from toys import callback
 
 from dqn_pl import RunError, fit, load_agent
-from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.runs.folder import RunFolder
 
 IDEA = """

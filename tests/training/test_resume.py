@@ -23,11 +23,11 @@ from helpers import (
 )
 from toys import callback
 
-import dqn_pl.callbacks.evaluator
+import dqn_pl.callbacks.evaluation
 import dqn_pl.training.summary
 from dqn_pl import fit, load_agent, read_metrics
+from dqn_pl.agent import evaluate as episodes
 from dqn_pl.config.files import read_yaml
-from dqn_pl.evaluation import episodes
 from dqn_pl.training import hardware
 
 OWN_NETWORK = {"model": {"network": {"class_path": "toys.WholeNetwork"}, "layer_norm": False}}
@@ -84,7 +84,7 @@ def test_a_callback_that_ends_the_run_leaves_it_saved_and_able_to_go_on():
     assert_same_run(fit(config, BROKEN, longer), fit(config, longer))
 
 
-@pytest.mark.parametrize("caller", [dqn_pl.callbacks.evaluator, dqn_pl.training.summary])
+@pytest.mark.parametrize("caller", [dqn_pl.callbacks.evaluation, dqn_pl.training.summary])
 def test_a_stop_in_mid_evaluation_logs_no_half_of_it(monkeypatch, caller):
     def signalling(agent, *arguments):
         calls = iter(range(10**6))

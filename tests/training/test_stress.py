@@ -17,7 +17,7 @@ from dqn_pl.runs.metrics import latest_metrics
 
 SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGUSR1
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["dqn_pl.training.run", "torch._dynamo"])  # seconds at each start
+PROCESSES.set_forkserver_preload(["dqn_pl.training.fit", "torch._dynamo"])  # seconds at each start
 
 
 def train():

@@ -7,9 +7,9 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from dqn_pl.agent.record.game import RecordedGame
+from dqn_pl.agent.record.saliency import Overlay
 from dqn_pl.config.games import is_atari
-from dqn_pl.evaluation.recording.game import RecordedGame
-from dqn_pl.evaluation.recording.saliency import Overlay
 
 SIZE = (960, 540)
 _SCREEN = (24, 24, 480, 516)  # left, top, right, bottom

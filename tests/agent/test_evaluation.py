@@ -7,10 +7,10 @@ import scripted_game
 from helpers import PONG_AGENT, RAINBOW, cartpole
 
 from dqn_pl import Policy, RunError, evaluate, fit, load_agent, load_config
-from dqn_pl.evaluation import scores
-from dqn_pl.evaluation.episodes import Prediction, play_episodes, values_and_returns
-from dqn_pl.evaluation.protocols import PROTOCOLS, Protocol
-from dqn_pl.evaluation.rules import choose_protocol
+from dqn_pl.agent import scores
+from dqn_pl.agent.evaluate import Prediction, play_episodes, values_and_returns
+from dqn_pl.agent.protocols import PROTOCOLS, Protocol
+from dqn_pl.agent.rules import choose_protocol
 
 
 def test_the_shipped_agent_wins_and_is_set_beside_the_paper(cli):

@@ -8,10 +8,10 @@ from itertools import islice
 import lz4.frame
 import numpy as np
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.rules import choose_protocol
+from dqn_pl.agent.turns import Turn, playing
 from dqn_pl.config.games import is_atari
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.rules import choose_protocol
-from dqn_pl.evaluation.turns import Turn, playing
 from dqn_pl.support.errors import InputError, StopRequestedError
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from dqn_pl.agent.agent import Agent
 from dqn_pl.algorithm.policy import Player, epsilon_greedy
 from dqn_pl.config import Config
 from dqn_pl.datasets.writing import write_dataset
 from dqn_pl.envs import Env, make_env, masks
 from dqn_pl.envs.generic import GymnasiumEnv
-from dqn_pl.evaluation.agent import Agent
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dqn_pl.evaluation import estimates
+from dqn_pl.agent import estimates
 
 
 def games(*rows):

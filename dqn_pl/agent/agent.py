@@ -9,6 +9,9 @@ import torch
 
 from dqn_pl import envs
 from dqn_pl.accelerate.network import use_kernels
+from dqn_pl.agent.inputs import InputReader, Inputs, checked_masks, infos_of
+from dqn_pl.agent.protocols import Protocol
+from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari
@@ -16,9 +19,6 @@ from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import handover, masks
 from dqn_pl.envs.adapters import GymEnv
 from dqn_pl.envs.spec import Spec
-from dqn_pl.evaluation.inputs import InputReader, Inputs, checked_masks, infos_of
-from dqn_pl.evaluation.protocols import Protocol
-from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.runs import plain_data
 from dqn_pl.support.errors import InputError
 

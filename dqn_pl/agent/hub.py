@@ -5,14 +5,14 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.evaluate import Evaluation, evaluate
+from dqn_pl.agent.load import load_agent
+from dqn_pl.agent.record.game import record_game
+from dqn_pl.agent.record.video import write_video
 from dqn_pl.config import redaction
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.identity import slug
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import Evaluation, evaluate
-from dqn_pl.evaluation.loading import load_agent
-from dqn_pl.evaluation.recording.game import record_game
-from dqn_pl.evaluation.recording.video import write_video
 from dqn_pl.runs import hub
 from dqn_pl.runs.checkpoint import HEADER, read_checkpoint, weights_only, write_checkpoint
 from dqn_pl.support import terminal

@@ -11,14 +11,14 @@ import torch
 
 from dqn_pl import envs
 from dqn_pl.accelerate.small import numpy_values
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.protocols import Protocol
+from dqn_pl.agent.rules import choose_protocol
 from dqn_pl.algorithm.policy import Player, epsilon_greedy
 from dqn_pl.config import Config, load_config
 from dqn_pl.config.games import is_atari, resolve_game
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import Env, masks
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.protocols import Protocol
-from dqn_pl.evaluation.rules import choose_protocol
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError, StopRequestedError
 

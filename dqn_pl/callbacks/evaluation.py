@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.evaluate import Evaluation, play_episodes
+from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.callbacks.base import Periodic, record
 from dqn_pl.envs import masks, random_states
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.episodes import Evaluation, play_episodes
-from dqn_pl.evaluation.rules import own_protocol
 from dqn_pl.replay import Episode
 from dqn_pl.runs import plain_data
 from dqn_pl.runs.checkpoint import HEADER

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from dqn_pl.evaluation.recording.game import RecordedGame
+from dqn_pl.agent.record.game import RecordedGame
 from dqn_pl.runs import storage
 from dqn_pl.support.errors import RunError
 

@@ -9,9 +9,9 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image
 
-from dqn_pl.evaluation.recording.canvas import SIZE, Canvas
-from dqn_pl.evaluation.recording.game import RecordedGame
-from dqn_pl.evaluation.recording.saliency import Overlay
+from dqn_pl.agent.record.canvas import SIZE, Canvas
+from dqn_pl.agent.record.game import RecordedGame
+from dqn_pl.agent.record.saliency import Overlay
 from dqn_pl.runs import storage
 
 # By suffix: the container, its options, the encoder and its options.

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.protocols import Protocol
 from dqn_pl.config import redaction
 from dqn_pl.config.games import is_atari
 from dqn_pl.envs import carried_state, stored_spaces
 from dqn_pl.envs.observations import Encoder
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.protocols import Protocol
 from dqn_pl.runs import storage
 from dqn_pl.support.errors import RunError
 from dqn_pl.support.terminal import errors_only

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from dqn_pl import envs
+from dqn_pl.agent.protocols import PROTOCOLS, Protocol
 from dqn_pl.config import Config
 from dqn_pl.config.environment import varied
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.layers import apply, read_layer
-from dqn_pl.evaluation.protocols import PROTOCOLS, Protocol
 from dqn_pl.support.errors import InputError
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.protocols import Protocol
 from dqn_pl.algorithm.policy import Player, epsilon_greedy
 from dqn_pl.envs import Env, make_env, masks
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.protocols import Protocol
 from dqn_pl.support import seeds
 
 

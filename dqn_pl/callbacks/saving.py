@@ -5,7 +5,7 @@ from typing import Any
 
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.callbacks.base import Periodic
-from dqn_pl.callbacks.evaluator import Evaluator
+from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.config import identity
 from dqn_pl.replay import Episode
 from dqn_pl.runs.checkpoint import HEADER, write_checkpoint

@@ -9,10 +9,10 @@ from own_envs import define
 from PIL import Image, ImageSequence
 
 from dqn_pl import fit, load_agent
-from dqn_pl.evaluation.recording import embedding
-from dqn_pl.evaluation.recording.canvas import Canvas
-from dqn_pl.evaluation.recording.game import record_game
-from dqn_pl.evaluation.recording.saliency import Overlay
+from dqn_pl.agent.record import embedding
+from dqn_pl.agent.record.canvas import Canvas
+from dqn_pl.agent.record.game import record_game
+from dqn_pl.agent.record.saliency import Overlay
 
 
 def decoded(path):

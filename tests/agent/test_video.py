@@ -6,9 +6,9 @@ import pytest
 from helpers import PONG_AGENT
 
 from dqn_pl import load_agent
-from dqn_pl.evaluation.recording.canvas import Canvas
-from dqn_pl.evaluation.recording.game import record_game
-from dqn_pl.evaluation.recording.video import write_video
+from dqn_pl.agent.record.canvas import Canvas
+from dqn_pl.agent.record.game import record_game
+from dqn_pl.agent.record.video import write_video
 
 
 @pytest.fixture(scope="module")

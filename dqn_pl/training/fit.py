@@ -17,7 +17,7 @@ from dqn_pl.tracking import trials
 from dqn_pl.tracking.live import LiveUpload
 from dqn_pl.training import folders, messages, platform, resources
 from dqn_pl.training.assembly import Training
-from dqn_pl.training.parent import present_inputs
+from dqn_pl.training.parents import present_inputs
 from dqn_pl.training.summary import has_other_rules, score_again
 from dqn_pl.training.trainer import quiet_libraries
 

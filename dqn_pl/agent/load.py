@@ -4,10 +4,10 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
+from dqn_pl.agent.agent import Agent
 from dqn_pl.algorithm.rebuilding import restore_policy
 from dqn_pl.config import Config, redaction
 from dqn_pl.config.keys import validate
-from dqn_pl.evaluation.agent import Agent
 from dqn_pl.runs.checkpoint import HEADER, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.hub import agent_file

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
 
 from dqn_pl import envs
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.recording.game import title_of
-from dqn_pl.evaluation.rules import choose_protocol
-from dqn_pl.evaluation.turns import playing
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.record.game import title_of
+from dqn_pl.agent.rules import choose_protocol
+from dqn_pl.agent.turns import playing
 from dqn_pl.runs import storage
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError

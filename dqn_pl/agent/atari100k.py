@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from dqn_pl.agent.protocols import PROTOCOLS, Protocol
 from dqn_pl.config import Config
-from dqn_pl.evaluation.protocols import PROTOCOLS, Protocol
 
 STEPS = 100_000
 # Their random and human scores are those of the Atari-57 table.

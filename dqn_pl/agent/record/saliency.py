@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
+from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.record.game import RecordedGame
+from dqn_pl.agent.turns import Turn
 from dqn_pl.envs import screens
-from dqn_pl.evaluation.agent import Agent
-from dqn_pl.evaluation.recording.game import RecordedGame
-from dqn_pl.evaluation.turns import Turn
 from dqn_pl.networks.losses import select
 
 _BATCH = 32
