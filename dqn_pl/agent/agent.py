@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from dqn_pl import envs
-from dqn_pl.accelerate.network import use_kernels
 from dqn_pl.agent.inputs import InputReader, Inputs, checked_masks, infos_of
 from dqn_pl.agent.protocols import Protocol
 from dqn_pl.agent.rules import own_protocol
@@ -42,7 +41,6 @@ class Agent:
         self.has_own_policy: bool = header["own_policy"]
         self.network = policy.network.eval().requires_grad_(False)
         self.network.resample_noise(None)
-        use_kernels(self.network, self.spec)
         self._policy, self._refusal = policy, refusal
         self._reader = InputReader(self.spec, config.env)
         self._last: tuple[Any, ...] | None = None  # what `act` was given, and made of it

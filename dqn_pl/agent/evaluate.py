@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from dqn_pl import envs
-from dqn_pl.accelerate.small import numpy_values
 from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.protocols import Protocol
 from dqn_pl.agent.rules import choose_protocol
@@ -97,9 +96,6 @@ def _play(
         opened = _open(protocol.applied_to(config.env), env_seeds, wrappers_start_anew, stack)
         width, num_actions = len(opened), opened[0].spec.num_actions
         player, epsilon = (Player(agent.policy, width), protocol.epsilon) if agent else (None, 1.0)
-
-        if agent and player and not agent.has_own_policy:
-            player.shortcut = numpy_values(agent.network, agent.spec)
 
         def begin(episode: int) -> None:
             env, playing[episode] = opened[episode % width], []

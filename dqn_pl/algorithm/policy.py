@@ -65,8 +65,6 @@ class Player:
 
     def __init__(self, policy: Policy, count: int, noise: torch.Generator | None = None) -> None:
         self.policy, self._noise = policy, noise
-        # A faster way to a plain policy's values, which may decline by giving None.
-        self.shortcut: Callable[[np.ndarray], np.ndarray | None] | None = None
         self.states: list[dict[str, np.ndarray]] = [{} for _ in range(count)]
         for index in range(count):
             self.begin_episode(index)
@@ -74,14 +72,9 @@ class Player:
     def begin_episode(self, index: int) -> None:
         self.states[index] = {k: np.array(v) for k, v in self.policy.begin_episode().items()}
 
+    @torch.no_grad()
     def decide(self, observations: np.ndarray, indices: Sequence[int] | None = None) -> Decision:
         """For every environment, or for those that are named. Their states move on."""
-        if self.shortcut and (values := self.shortcut(observations)) is not None:
-            return Decision(values)
-        return self._ask_the_policy(observations, indices)
-
-    @torch.no_grad()
-    def _ask_the_policy(self, observations: np.ndarray, indices: Sequence[int] | None) -> Decision:
         states = self.states if indices is None else [self.states[index] for index in indices]
         network = self.policy.network
         if network.training:
