@@ -28,7 +28,7 @@ def restore_policy(checkpoint: dict[str, Any], trust_code: bool) -> tuple[Policy
             from dqn_pl.algorithm.module import build_module  # Lightning takes seconds to import
 
             return build_module(config).become_agent(checkpoint), None
-        network = build_network(config.model, Spec(**header["spec"]))
+        network = build_network(config.resolved_model, Spec(**header["spec"]))
     repeat_edits(header, network)
     network.load_state_dict(online_weights(checkpoint))
     if not header["own_policy"]:

@@ -9,7 +9,7 @@ from dqn_pl.support.errors import InputError
 def require_trust(config: Config, trusted: bool, with_module: bool, with_loss: bool) -> None:
     """For building the network and the environment, and also the module or the loss if asked."""
     model = config.model
-    parts = [model.network, model.loss if with_loss else None]
+    parts = [model.network, model.memory, model.loss if with_loss else None]
     named = [part.class_path for part in parts if isinstance(part, ClassSpec)]
     named += [model.class_path] if with_module and model.class_path else []
     named += dict.fromkeys(

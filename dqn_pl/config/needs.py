@@ -49,6 +49,12 @@ _NEEDS = [
     _one_of("rmsprop_decay rmsprop_eps", "optimizer.name", "rmsprop"),
     _one_of("rmsprop_centered rmsprop_initial_square", "optimizer.name", "rmsprop"),
     _one_of("adam_eps", "optimizer.name", "adam"),
+    Need(
+        "weight_decay",
+        "optimizer.name",
+        "optimizer.name rmsprop or adam; a class takes optimizer.init_args.weight_decay",
+        lambda name: name in ("rmsprop", "adam"),
+    ),
     Need("lr_end_factor", "optimizer.lr_anneal_steps"),
     Need("capacity", "replay.enabled replay.rollout_steps", "replay.enabled", lambda *on: any(on)),
     Need("priority priority_exponent", "replay.prioritized"),
@@ -66,6 +72,16 @@ _NEEDS = [
     _one_of("anneal_steps", "epsilon.schedule", "linear"),
     _one_of("decay_per_step", "epsilon.schedule", "exponential"),
 ]
+
+
+def unused_keys(config: Config) -> set[str]:
+    tree = as_tree(config)
+    unmet = [n for n in _NEEDS if not n.is_met(*(lookup(tree, s) for s in n.switches.split()))]
+    return {
+        name if "." in name else f"{need.switches.partition('.')[0]}.{name}"
+        for need in unmet
+        for name in need.keys.split()
+    }
 
 
 def check_needs(config: Config, layers: Sequence[list[Assignment]]) -> None:

@@ -62,6 +62,22 @@ class Config(Section):
         looks = self.eval.every_steps, self.eval.final_games, self.log.video_every_steps
         return not self.replay.offline or any(looks)
 
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """The lowest and highest atom, or None if the atoms must fit returns of any scale."""
+        model = self.model
+        has_atoms = model.head in ("categorical", "hl_gauss")
+        has_no_bound = model.value_min is None and model.value_max is None
+        if has_atoms and has_no_bound and not self.env.clip_rewards:
+            return None
+        return model.bounds
+
+    @property
+    def resolved_model(self) -> ModelConfig:
+        """The model section with `value_range` written in. Networks are built from this."""
+        low, high = self.value_range or (None, None)
+        return self.model.model_copy(update={"value_min": low, "value_max": high})
+
     @field_validator("init_from", "branch_from")
     @classmethod
     def _one_spelling(cls, path: str | None) -> str | None:

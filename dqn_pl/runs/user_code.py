@@ -63,7 +63,7 @@ def find_user_code(*configs: Config) -> UserCode:
     """Imports what the configs name. What cannot be imported is for its builder to report."""
     code = UserCode()
     for config in configs:
-        tree = config.model_dump(include={"env", "model", "optimizer", "eval"})
+        tree = config.model_dump(include={"env", "model", "optimizer", "replay", "eval"})
         callbacks = [spec.model_dump() for spec in identity.learning_callbacks(config)]
         for path in *_class_paths([tree, callbacks]), config.optimizer.name:
             _add_named(code, path if "." in path or ":" in path else None)

@@ -3,11 +3,13 @@
 import datetime
 import logging
 import os
+import re
 import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any, TextIO
 
 from rich.console import Console
@@ -64,8 +66,22 @@ def complain(text: str) -> None:
     _Expendable(sys.stderr).write(f"{text}\n")
 
 
+def quoted(word: object) -> str:
+    """One word of a command, in a form that sh, zsh, cmd.exe and PowerShell all read alike."""
+    text = word.as_posix() if isinstance(word, PurePath) else str(word)
+    if re.fullmatch(r"[\w./-][\w./:=+-]*", text):
+        return text
+    if not re.search(r'[$`"!\\]', text):
+        return f'"{text}"'
+    # Shells disagree about these characters, so the form is that of this system's.
+    if os.name == "nt":
+        return '"' + text.replace('"', '""') + '"'
+    return shlex.quote(text)
+
+
 def command(*words: object) -> str:
-    return shlex.join(["python", "-m", "dqn_pl", *map(str, words)])
+    """A command of ours that the user can paste."""
+    return " ".join(["python -m dqn_pl", *map(quoted, words)])
 
 
 @contextmanager
@@ -93,8 +109,9 @@ def duration(seconds: float) -> str:
 
 
 def number(value: float | None) -> str:
+    """With one decimal, or with more if three significant figures need them."""
     if value is None:
         return "-"
-    if 0 < abs(value) < 1:  # some environments pay at most 1 in an episode
-        return f"{value:z.2f}"
-    return f"{value:,.1f}" if abs(value) < 1e7 else f"{value:.2e}"
+    if value == 0 or 10 <= abs(value) < 1e7:
+        return f"{value:z,.1f}"
+    return f"{value:#.3g}"

@@ -22,7 +22,7 @@ from dqn_pl.training.parents import (
 # Stored transitions hold discounted, clipped returns, in a ring of one size with one sampler.
 _IN_REPLAY = (
     *("env.", "model.gamma", "replay.n_step", "replay.capacity", "replay.enabled"),
-    *("replay.prioritized", "replay.priority", "replay.rollout_steps"),
+    *("replay.prioritized", "replay.priority", "replay.sampler", "replay.rollout_steps"),
     *("replay.sequence_steps", "replay.burn_in_steps", "replay.dataset", "replay.offline"),
 )
 _NOT_IN_REPLAY = (
@@ -33,6 +33,7 @@ _NOT_IN_REPLAY = (
 _STEP_SIZES = (
     "optimizer.lr",
     "optimizer.max_grad_norm",
+    "optimizer.weight_decay",
     "optimizer.rmsprop_eps",
     "optimizer.adam_",
 )

@@ -36,8 +36,11 @@ def transition_bytes(config: Config) -> float:
 
 
 def state_bytes(config: Config) -> int:
-    """The memory's state, which replay keeps for each step."""
-    return {None: 0, "gru": 4, "lstm": 8}[config.model.memory] * config.model.memory_width
+    """The memory's state, which replay keeps for each step. A user's class counts as an LSTM."""
+    if config.model.memory is None:
+        return 0
+    floats_a_unit = 1 if config.model.memory == "gru" else 2
+    return 4 * floats_a_unit * config.model.memory_width
 
 
 def checkpoint_bytes(network: nn.Module) -> int:
@@ -94,11 +97,11 @@ def naming_a_lack_of_memory() -> Iterator[None]:
 
 def check_network_fits(config: Config, spec: Spec) -> None:
     """Before it is built, since a system that promises more memory than it has would kill us."""
-    if isinstance(config.model.network, ClassSpec):
+    if isinstance(config.model.network, ClassSpec) or isinstance(config.model.memory, ClassSpec):
         return
     sizes: list[int] = []  # of what one observation becomes on its way
     with torch.device("meta"), seeds.forked():
-        network = build_network(config.model, spec)
+        network = build_network(config.resolved_model, spec)
         for layer in network.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 layer.register_forward_hook(lambda _, __, outputs: sizes.append(outputs.nbytes))

@@ -87,6 +87,10 @@ class EnvConfig(Section):
     def _null_is_none(cls, value: Any) -> Any:
         return "none" if value is None else value
 
+    @property
+    def release_1_encoder(self) -> bool:
+        return self.atari_rules
+
     def __hash__(self) -> int:
         return hash(self.id)  # pydantic's own fails on kwargs and wrappers
 

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from dqn_pl.config.values import (
     Arguments,
+    ClassSpec,
     Positive,
     PositiveCount,
     PositiveSteps,
@@ -30,6 +31,8 @@ class OptimizerConfig(Section):
     """The share of lr that is left after that."""
     max_grad_norm: Positive | None = None
     """Scale the gradient down to this norm."""
+    weight_decay: Real = Field(default=0.0, ge=0)
+    """Each update shrinks the weights by lr times this (Loshchilov and Hutter 2019)."""
     rmsprop_decay: Probability = Field(default=0.95, lt=1)
     """Decay of RMSProp's averages."""
     rmsprop_eps: Positive = 0.01
@@ -73,6 +76,8 @@ class ReplayConfig(Section):
     """Rewards summed before bootstrapping."""
     prioritized: bool = False
     """Sample in proportion to error, with importance weights (Schaul et al. 2016)."""
+    sampler: ClassSpec | None = None
+    """Your own subclass of Sampler, which is built as Class(config, **init_args)."""
     priority: Literal["error", "loss"] = "error"
     """What a priority measures: the TD error (KL divergence, if categorical), or the loss."""
     priority_exponent: Probability = 0.6
@@ -101,6 +106,11 @@ class ReplayConfig(Section):
         refuse(
             self.prioritized and not self.enabled,
             "replay.prioritized needs replay.enabled: without replay there is nothing to pick",
+        )
+        refuse(self.sampler and not self.enabled, "replay.sampler needs replay.enabled")
+        refuse(
+            self.sampler and self.prioritized,
+            "replay.sampler cannot be used with replay.prioritized, which is another sampler",
         )
         refuse(self.dataset and not self.enabled, "replay.dataset needs replay.enabled")
         refuse(

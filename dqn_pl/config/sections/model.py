@@ -33,8 +33,8 @@ class ModelConfig(Section):
         default=[256, 256], min_length=1, max_length=100
     )
     """Widths of the mlp's hidden layers."""
-    memory: Literal["lstm", "gru"] | None = None
-    """lstm or gru: a recurrent layer between the torso and the head. It needs sequence_steps."""
+    memory: Literal["lstm", "gru"] | ClassSpec | None = None
+    """lstm, gru or a class: a recurrent layer between torso and head. It needs sequence_steps."""
     memory_width: PositiveCount = Field(default=256, le=65_536)
     """Its units."""
     init: Literal["fan_in", "glorot"] = "fan_in"
@@ -79,10 +79,10 @@ class ModelConfig(Section):
     """scalar, hl_gauss, categorical (C51), quantile (QR-DQN) or implicit_quantile (IQN)."""
     atoms: PositiveCount = Field(default=51, ge=2, le=1000)
     """Atoms of the categorical head, or the centres of hl_gauss's bins."""
-    value_min: Real = -10.0
-    """Its lowest atom."""
-    value_max: Real = 10.0
-    """Its highest atom."""
+    value_min: Real | None = -10.0
+    """Its lowest atom. null: -10, but with no bound and unclipped rewards, atoms fit any scale."""
+    value_max: Real | None = 10.0
+    """Its highest atom. null: 10, with the same exception."""
     quantiles: PositiveCount | None = Field(default=None, le=1000)
     """Quantiles of a quantile head. null: 201, or 64 for implicit_quantile."""
     quantile_huber_threshold: Real = Field(default=1.0, ge=0)
@@ -113,5 +113,13 @@ class ModelConfig(Section):
             self.layer_norm and self.network == "linear",
             "model.layer_norm needs a hidden layer, and model.network linear has none",
         )
-        refuse(self.value_min >= self.value_max, "model.value_min must be below model.value_max")
+        low, high = self.bounds
+        refuse(low >= high, f"model.value_min ({low}) must be below model.value_max ({high})")
         return self
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and highest atom, with C51's in place of any that is not given."""
+        low = -10.0 if self.value_min is None else self.value_min
+        high = 10.0 if self.value_max is None else self.value_max
+        return low, high
