@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field
 
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.redaction import redact
@@ -41,15 +41,22 @@ class Trial(BaseModel):
     variant: str
     game: str
     seed: int
-    params: Params  # the varied keys
+    params: Params  # its cell's keys, and within a search also its candidate's
     total_steps: int = 0  # its cell's budget now: a run that ended sooner is not yet a result
+    candidate: int | None = None  # in a tuned sweep
+    fresh: bool = False  # it runs its cell's present winner, on a seed that the search never saw
     # Every other state is read from the run folder.
     stopped_as: Literal["failed", "pruned"] | None = None
     cause: str | None = None
 
+    @property
+    def compared(self) -> bool:
+        """A search's own scores are left out of comparisons, since it picks the luckiest."""
+        return self.candidate is None or self.fresh
+
 
 class Candidate(BaseModel):
-    """One set of values that a tuning study tried."""
+    """One set of values that a search tried, without the keys that its switches turn off."""
 
     number: int
     params: Params
@@ -58,8 +65,13 @@ class Candidate(BaseModel):
 
 
 class TuningRecord(BaseModel):
+    """The search of one cell."""
+
+    params: Params = {}  # the cell's own keys
+    log_keys: list[str] = []  # those searched on a logarithmic scale
+    config_file: str = "best.yaml"  # the winner's, within the sweep's folder
     history: list[Candidate] = []
-    importance: dict[str, float] = {}
+    importance: dict[str, float] = {}  # empty until there are enough candidates
     winner: int | None = None  # named once it has run on fresh seeds
     fresh_scores: list[float] = []
     fresh_diverged: int = 0
@@ -79,7 +91,25 @@ class Manifest(BaseModel):
     anchor_config: Params
     search: Params = {}
     trials: dict[str, Trial] = {}
-    tuning: TuningRecord | None = None
+    searches: dict[str, TuningRecord] = {}  # by the cell's label
+
+    @property
+    def tuning(self) -> TuningRecord | None:
+        return self.searches.get("")
+
+
+def upgrade_manifest(content: dict[str, Any]) -> dict[str, Any]:
+    """Up to format 3 a search had one cell, and only a trial's label named its candidate."""
+    search, record = content.get("search"), content.pop("tuning", None)
+    if not search or "searches" in content:
+        return content
+    log_keys = [key for key in content["varied"] if search.get(f"search.{key}.log")]
+    content |= {"varied": [], "searches": {"": (record or {}) | {"log_keys": log_keys}}}
+    for trial in content["trials"].values():
+        trial["candidate"] = int(trial["variant"].split()[1])
+        if trial["seed"] not in search["seeds"] and trial["candidate"] == record["winner"]:
+            trial |= {"fresh": True, "params": {}, "variant": content["anchor_config"]["recipe"]}
+    return content
 
 
 class StudyFolder:
@@ -95,8 +125,8 @@ class StudyFolder:
 
     def read(self) -> Manifest:
         try:
-            return Manifest.model_validate(storage.read_json(self.manifest))
-        except ValidationError as error:
+            return Manifest.model_validate(upgrade_manifest(storage.read_json(self.manifest)))
+        except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{self.manifest} is damaged.") from error
 
     def write(self, manifest: Manifest) -> None:

@@ -42,7 +42,7 @@ class SweepFile(Section):
 
     @property
     def varied(self) -> list[str]:
-        return list(self.search or self.axes)
+        return list(self.axes)
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

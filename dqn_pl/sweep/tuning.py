@@ -47,7 +47,7 @@ class Tuning(Plan):
         self._metrics_sizes: dict[Job, int] = {}
         self._fresh: list[Job] | None = None
         self._fresh_waiting = deque[Job]()
-        self._record = self.manifest.tuning = TuningRecord()
+        self._record = self.manifest.searches[""] = TuningRecord()
         for trial in self.study.get_trials(states=(TrialState.RUNNING,)):
             if "candidate" not in trial.user_attrs:  # killed while it was being drawn
                 self.study.tell(trial.number, state=TrialState.FAIL)
