@@ -2,9 +2,8 @@
 
 import importlib
 
-TYPE_CHECKING = (
-    False  # not typing's: under `python -m`, the working folder could supply that module
-)
+# Not imported from typing: under `python -m`, a file in the working folder could pose as that.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
     from dqn_pl.replay import Batch as Batch
     from dqn_pl.replay import Episode as Episode
     from dqn_pl.replay import Experience as Experience
+    from dqn_pl.replay import Replay as Replay
+    from dqn_pl.replay import Sampler as Sampler
     from dqn_pl.replay import Windows as Windows
     from dqn_pl.runs.metrics import read_metrics as read_metrics
     from dqn_pl.support.errors import RunError as RunError
@@ -43,7 +44,9 @@ _HOMES = {
     "Losses": "algorithm.objectives",
     "Policy": "algorithm.policy",
     "QNetwork": "networks",
+    "Replay": "replay",
     "RunError": "support.errors",
+    "Sampler": "replay",
     "Step": "envs",
     "Windows": "replay",
     "evaluate": "agent.evaluate",

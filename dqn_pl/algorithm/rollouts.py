@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from dqn_pl.algorithm.objectives.q_learning import legal
-from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.config.sections.learning import ReplayConfig
+from dqn_pl.config import Config
 from dqn_pl.envs import Step
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks.losses import assert_shape
@@ -24,9 +23,8 @@ def lambda_returns(
     assert_shape(rewards.shape, discounts, next_values, decay)
     returns, following = torch.empty_like(rewards), next_values[-1]
     for t in reversed(range(len(rewards))):
-        following = returns[t] = rewards[t] + discounts[t] * next_values[t].lerp(
-            following, decay[t]
-        )
+        blended = next_values[t].lerp(following, decay[t])
+        following = returns[t] = rewards[t] + discounts[t] * blended
     return returns
 
 
@@ -37,21 +35,19 @@ class Rollouts(Replay):
     """
 
     def __init__(
-        self,
-        config: ReplayConfig,
-        env: EnvConfig,
-        spec: Spec,
-        gamma: float,
-        seed: int,
-        q_values: Callable[[np.ndarray], np.ndarray],
+        self, config: Config, spec: Spec, q_values: Callable[[np.ndarray], np.ndarray], *old: Any
     ) -> None:
-        self._shape = -1, env.num_envs  # a row for each time step
-        self._size = config.transitions_held(env.num_envs)
-        whole_rollout = config.model_copy(update={"enabled": True, "capacity": self._size})
-        super().__init__(whole_rollout, env, spec, gamma, seed)
-        self._q_values, self._seed = q_values, seed
-        self._batch_size, self._trace_decay = config.batch_size, config.trace_decay
-        self._updates_a_rollout = round(self._size / config.update_every_steps)
+        if old:  # until parts.py passes the whole config
+            model = Config().model.model_copy(update={"gamma": old[0]})
+            keys = {"replay": config, "env": spec, "model": model, "seed": old[1]}
+            config, spec, q_values = Config().model_copy(update=keys), q_values, old[2]
+        replay = config.replay
+        self._shape = -1, config.env.num_envs  # a row for each time step
+        self._size = replay.transitions_held(config.env.num_envs)
+        whole_rollout = replay.model_copy(update={"enabled": True, "capacity": self._size})
+        super().__init__(config.model_copy(update={"replay": whole_rollout}), spec)
+        self._q_values, self._batch_size = q_values, replay.batch_size
+        self._updates_a_rollout = round(self._size / replay.update_every_steps)
         self._cut_off = np.zeros(self._size, bool)  # by a time limit
         self._returns = np.zeros(self._size, np.float32)
         self._stored = self._sampled = 0
@@ -69,10 +65,10 @@ class Rollouts(Replay):
             self._returns = self._compute_returns()
         epoch, minibatch = divmod(self._sampled, self._size // self._batch_size)
         self._sampled += 1
-        order = seeds.generator(self._seed, "sampling", epoch).permutation(self._size)
+        order = seeds.generator(self.config.seed, "sampling", epoch).permutation(self._size)
         slots = order.reshape(-1, self._batch_size)[minibatch]
         returns = torch.from_numpy(self._returns[slots])
-        return self.transitions(slots)._replace(
+        return self.transitions(self.stored.start + slots)._replace(
             rewards=returns, discounts=torch.zeros_like(returns)
         )
 
@@ -80,13 +76,13 @@ class Rollouts(Replay):
         """The weights have not changed during the rollout, so these are the values acted on."""
         parts = []
         for slots in np.arange(self._size).reshape(-1, self._batch_size):
-            batch = self.transitions(slots)
+            batch = self.transitions(self.stored.start + slots)
             next_q = torch.from_numpy(self._q_values(batch.next_observations.numpy()))
             next_values = legal(next_q, batch.next_action_masks).amax(1)
             parts.append(torch.stack([batch.rewards, batch.discounts, next_values]))
         rewards, discounts, next_values = torch.cat(parts, 1).view(3, *self._shape)
         # After a time limit, the next row belongs to another episode.
-        decay = self._trace_decay * torch.from_numpy(~self._cut_off).view(self._shape)
+        decay = self.config.replay.trace_decay * torch.from_numpy(~self._cut_off).view(self._shape)
         return lambda_returns(rewards, discounts, next_values, decay).flatten().numpy()
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,11 +1,17 @@
 """What a network must know of its environment. A checkpoint stores it."""
 
+import functools
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
+
+from dqn_pl.envs import stored_spaces
+from dqn_pl.support.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,55 @@ class Spec:
             return np.array(json.loads(self.action_meanings[index]))
         return self.first_action + index
 
+    def split(self, observations: Any) -> Any:
+        """The parts of a stored `Dict` or `Tuple`, nested as in the environment's space.
+
+        It takes an array or a tensor of frames or of observations, with any leading axes. Each
+        part is as stored: one-hot or channels first, and stacked along its first axis.
+        """
+        space, axes = self._composite_space, len(self.frame_shape)
+        leading, own = observations.shape[:-axes], tuple(observations.shape[-axes:])
+        if own not in (self.frame_shape, self.observation_shape):
+            raise InputError(f"split needs shapes that end in {self.observation_shape}, not {own}.")
+        frame_size = math.prod(self.frame_shape)
+        stack = math.prod(own) // frame_size
+        frames = observations.reshape(*leading, stack, frame_size)
+        pieces, start = [], 0
+        for part in self.parts:
+            piece = frames[..., start : start + part.size]
+            pieces.append(piece.reshape(*leading, stack * part.shape[0], *part.shape[1:]))
+            start += part.size
+        return _nested(space, iter(pieces))
+
+    def join(self, parts: Any) -> Any:
+        """Undoes `split`, into a new array or tensor of the type that is stored."""
+        pieces = list(_flattened(self._composite_space, parts))
+        first_axis = -len(self.parts[0].shape)
+        leading = tuple(pieces[0].shape[:first_axis])
+        is_frame = pieces[0].shape[first_axis] == self.parts[0].shape[0]
+        stack = 1 if is_frame else self.frame_stack
+        columns = []
+        for part, piece in zip(self.parts, pieces, strict=True):
+            shape = (*leading, stack * part.shape[0], *part.shape[1:])
+            if tuple(piece.shape) != shape:
+                raise InputError(f"join needs {part.name} as {shape}, not {tuple(piece.shape)}.")
+            columns.append(piece.reshape(*leading, stack, part.size))
+        joined: Any
+        if isinstance(columns[0], np.ndarray):
+            joined = np.concatenate(columns, -1).astype(self.dtype, copy=False)
+        else:
+            import torch  # an emulator's process uses this file, and must stay small
+
+            joined = torch.cat(columns, -1).to(getattr(torch, self.dtype))
+        return joined.reshape(*leading, *(self.frame_shape if is_frame else self.observation_shape))
+
+    @property
+    def _composite_space(self) -> spaces.Space[Any]:
+        space = _load_space(self.observation_space) if self.observation_space else None
+        if not isinstance(space, spaces.Dict | spaces.Tuple):
+            raise InputError("split and join need observations that are a Dict or a Tuple.")
+        return space
+
     def fits(self, other: "Spec") -> bool:
         """Whether a network for one can play the other. Bounds may differ."""
 
@@ -82,3 +137,27 @@ class Spec:
             return spec.observation_shape, spec.dtype, parts, spec.action_meanings
 
         return layout(self) == layout(other)
+
+
+_load_space = functools.cache(stored_spaces.loads)
+
+
+def _nested(space: spaces.Space[Any], pieces: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _nested(child, pieces) for key, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_nested(child, pieces) for child in space)
+    return next(pieces)
+
+
+def _flattened(space: spaces.Space[Any], parts: Any) -> Iterator[Any]:
+    if isinstance(space, spaces.Dict):
+        if set(parts) != set(space):
+            raise InputError(f"join needs the parts {list(space)}, not {list(parts)}.")
+        for key, child in space.items():
+            yield from _flattened(child, parts[key])
+    elif isinstance(space, spaces.Tuple):
+        for child, part in zip(space, parts, strict=True):
+            yield from _flattened(child, part)
+    else:
+        yield parts

@@ -3,6 +3,16 @@
 from dqn_pl.replay.batch import Batch, Windows
 from dqn_pl.replay.buffer import Replay
 from dqn_pl.replay.experience import AgentStep, Episode, Experience
+from dqn_pl.replay.samplers import Sampler
 from dqn_pl.replay.windows import WindowReplay
 
-__all__ = ["AgentStep", "Batch", "Episode", "Experience", "Replay", "WindowReplay", "Windows"]
+__all__ = [
+    "AgentStep",
+    "Batch",
+    "Episode",
+    "Experience",
+    "Replay",
+    "Sampler",
+    "WindowReplay",
+    "Windows",
+]

@@ -29,6 +29,11 @@ class AgentStep(NamedTuple):
 
 
 class Experience(abc.ABC):
+    """The loop stores a step of every environment, and then samples until no update is due."""
+
+    def reserve(self, transitions: int) -> None:  # noqa: B027
+        """A dataset of this many steps is about to be added, before anything else."""
+
     def store(self, steps: Iterable[AgentStep]) -> None:
         for env_index, action, step, extras, _, first_frame in steps:
             self.add(env_index, action, step, **extras)
@@ -37,25 +42,29 @@ class Experience(abc.ABC):
 
     @abc.abstractmethod
     def begin_episode(self, env_index: int, frame: np.ndarray) -> None:
-        """This environment has been reset, and shows this frame."""
+        """This environment has been reset. A frame is one observation, before any stacking."""
 
     @abc.abstractmethod
     def add(self, env_index: int, action: int, step: Step, /, **extras: np.ndarray) -> None:
-        """It has taken a step."""
+        """It took `action` at its last frame, and reached `step.frame`."""
 
     @abc.abstractmethod
     def updates_due(self, steps: int) -> int:
-        """How many updates a run has made, in all, once it has taken `steps`."""
+        """A running total: all the updates from the run's start until it has taken `steps`.
+
+        It must depend on `steps` alone, since it is also asked about the end of the run.
+        """
 
     @abc.abstractmethod
     def sample(self, steps: int) -> Batch | Windows:
-        """The next minibatch of a run that has taken `steps`."""
+        """The next minibatch, on the CPU, of a run that has taken `steps`."""
 
     def update_priorities(self, losses: Tensor, errors: Tensor) -> None:  # noqa: B027
-        """The learner found these for the last minibatch."""
+        """The learner found these, each [B], for the last minibatch."""
 
     @abc.abstractmethod
-    def state_dict(self) -> dict[str, Any]: ...
+    def state_dict(self) -> dict[str, Any]:
+        """All that a resume needs, as arrays, numbers and text in lists and dicts."""
 
     @abc.abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...

@@ -1,64 +1,69 @@
-"""Which slots of the ring make the next batch."""
+"""Which transitions make the next batch. An index counts the transitions stored before."""
 
 from typing import Any
 
 import numpy as np
 
-from dqn_pl.config.sections.learning import ReplayConfig
+from dqn_pl.config import Config
 from dqn_pl.replay.sum_tree import SumTree
+from dqn_pl.support import seeds
+from dqn_pl.support.errors import InputError
+from dqn_pl.support.imports import instantiate
+from dqn_pl.support.interpolation import linear
 
 _SMALLEST_ERROR = 1e-6  # so that a transition with no error can still be drawn
 
 
-class Uniform:
-    """The newest `held_back` transitions are not drawn."""
+class Sampler:
+    """Draws uniformly. `replay.sampler` names a subclass, built as Class(config, **init_args)."""
 
-    def __init__(self, config: ReplayConfig, rng: np.random.Generator, held_back: int = 0) -> None:
-        self._config, self._rng, self._held_back = config, rng, held_back
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.rng = seeds.generator(config.seed, "sampling")
 
     def added(self, index: int) -> None:
-        """A transition has been stored, after `index` others."""
+        """This transition can now be drawn."""
 
-    def draw(self, added: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """Slots and their importance weights, after `added` transitions and `steps` in all."""
-        size, slots = self._config.batch_size, self._config.slots
-        drawn = self._rng.integers(min(added, slots) - self._held_back, size=size)
-        if self._held_back:
-            drawn = (max(0, added - slots) + drawn) % slots  # counted from the oldest
-        return drawn, np.ones(size)
+    def draw(self, stored: range, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """A batch of indices from `stored`, and their importance weights, after `steps` steps."""
+        size = self.config.replay.batch_size
+        drawn = self.rng.integers(len(stored), size=size)
+        if len(stored) == self.config.replay.slots:  # stored runs' seeds draw slots of a full ring
+            return indices_of(drawn, stored.start, len(stored)), np.ones(size)
+        return stored.start + drawn, np.ones(size)
 
-    def update(self, slots: np.ndarray, errors: np.ndarray) -> None:
-        """The learner found these errors."""
+    def update(self, indices: np.ndarray, errors: np.ndarray) -> None:
+        """The learner found these errors for the last batch."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rng": self._rng.bit_generator.state}
+        return {"rng": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state = state["rng"]
 
 
-class Newest(Uniform):
+class Newest(Sampler):
     """No replay: the newest transitions, in order."""
 
-    def draw(self, added: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        size = self._config.batch_size
-        return np.arange(added - size, added) % self._config.slots, np.ones(size)
+    def draw(self, stored: range, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        size = self.config.replay.batch_size
+        return np.arange(stored.stop - size, stored.stop), np.ones(size)
 
 
-class Prioritized(Uniform):
+class Prioritized(Sampler):
     """Proportional and stratified (Schaul et al. 2016, Algorithm 1 and appendix B.2.1)."""
 
-    def __init__(self, config: ReplayConfig, rng: np.random.Generator, held_back: int = 0) -> None:
-        super().__init__(config, rng, held_back)
-        self._tree = SumTree(config.slots)
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._slots, self._held_back = config.replay.slots, steps_held_back(config)
+        self._tree = SumTree(self._slots)
         self._highest = 1.0
         # Whether each changed slot may be drawn. They enter the tree together, at its next use.
         self._new: dict[int, bool] = {}
 
     def added(self, index: int) -> None:
-        self._new[index % self._config.slots] = False
-        if index >= self._held_back:
-            self._new[(index - self._held_back) % self._config.slots] = True
+        self._new[(index + self._held_back) % self._slots] = False  # just overwritten
+        self._new[index % self._slots] = True
 
     def _enter_new(self) -> None:
         if self._new:
@@ -66,27 +71,27 @@ class Prioritized(Uniform):
             self._tree.set(slots, ready * self._highest)
             self._new = {}
 
-    def draw(self, added: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, stored: range, steps: int) -> tuple[np.ndarray, np.ndarray]:
         self._enter_new()
-        size = self._config.batch_size
-        strata = (np.arange(size) + self._rng.random(size)) / size
+        size = self.config.replay.batch_size
+        strata = (np.arange(size) + self.rng.random(size)) / size
         slots = self._tree.find(strata * self._tree.total)
         weights = self._tree.leaves[slots] ** -self.importance_exponent(steps)
-        return slots, weights / weights.max()
+        return indices_of(slots, stored.start, self._slots), weights / weights.max()
 
     def importance_exponent(self, steps: int) -> float:
         """The paper's beta, which rises to 1 from the end of warm-up."""
-        start, length = self._config.importance_start, self._config.importance_anneal_steps
-        step = max(0, steps - self._config.warmup_steps)
-        if length is None:
-            return start
-        return 1.0 if step >= length else start + (1.0 - start) * step / length
+        replay = self.config.replay
+        if replay.importance_anneal_steps is None:
+            return replay.importance_start
+        step = max(0, steps - replay.warmup_steps)
+        return linear(replay.importance_start, 1.0, replay.importance_anneal_steps, step)
 
-    def update(self, slots: np.ndarray, errors: np.ndarray) -> None:
+    def update(self, indices: np.ndarray, errors: np.ndarray) -> None:
         # A diverged run is stopped elsewhere; until then its NaNs must not break the tree.
         sizes = np.nan_to_num(np.abs(errors)).astype(np.float64) + _SMALLEST_ERROR
-        priorities = sizes**self._config.priority_exponent
-        self._tree.set(slots, priorities)
+        priorities = sizes**self.config.replay.priority_exponent
+        self._tree.set(indices % self._slots, priorities)
         self._highest = max(self._highest, float(priorities.max()))
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,11 +100,27 @@ class Prioritized(Uniform):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._tree.set(np.arange(len(state["priorities"])), state["priorities"])
+        priorities = state["priorities"][: self._slots]
+        self._tree.set(np.arange(len(priorities)), priorities)
         self._highest = state["highest"]
 
 
-def build_sampler(config: ReplayConfig, rng: np.random.Generator, held_back: int) -> Uniform:
-    if not config.enabled:
-        return Newest(config, rng)
-    return (Prioritized if config.prioritized else Uniform)(config, rng, held_back)
+def indices_of(slots: np.ndarray, oldest: int, capacity: int) -> np.ndarray:
+    """The indices of the transitions in these slots of a ring whose oldest has index `oldest`."""
+    return oldest + (slots - oldest) % capacity
+
+
+def steps_held_back(config: Config) -> int:
+    """The newest transitions wait until a whole window starts at them. Offline, no more come."""
+    return 0 if config.replay.offline else config.replay.steps_held_back(config.env.num_envs)
+
+
+def build_sampler(config: Config) -> Sampler:
+    if own := config.replay.sampler:
+        sampler = instantiate(own.class_path, config, **own.init_args)
+        if not isinstance(sampler, Sampler):
+            raise InputError(f"replay.sampler: {own.class_path} should subclass dqn_pl.Sampler.")
+        return sampler
+    if not config.replay.enabled:
+        return Newest(config)
+    return Prioritized(config) if config.replay.prioritized else Sampler(config)

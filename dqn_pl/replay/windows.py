@@ -5,25 +5,33 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.config.sections.learning import ReplayConfig
-from dqn_pl.envs.spec import Spec
 from dqn_pl.replay.batch import Windows
 from dqn_pl.replay.buffer import Replay
 from dqn_pl.replay.returns import Transition
+from dqn_pl.replay.samplers import indices_of
+
+
+def _places_of(wanted: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Where each wanted frame is in its window, [B, L]. The last place, if it lies beyond."""
+    # Frame numbers rise along a window, except where it goes from a dataset's end to its start.
+    laps = np.cumsum(np.diff(frames, prepend=0) < 0, axis=1) * (wanted.max() + 1)
+    places = np.array([*map(np.searchsorted, frames + laps, wanted + laps)])
+    return np.minimum(places, frames.shape[1] - 1)
 
 
 class WindowReplay(Replay):
-    """A window starts at any transition, except the newest few, which lack their successors."""
+    """A window starts at any transition, except the newest few, which lack their successors.
 
-    def __init__(
-        self, config: ReplayConfig, env: EnvConfig, spec: Spec, gamma: float, seed: int
-    ) -> None:
-        super().__init__(config, env, spec, gamma, seed)
-        self._following = np.zeros(config.slots, np.int64)  # the same environment's next slot
-        self._starts = np.zeros(config.slots, bool)  # whether a slot begins an episode
-        self._newest = np.full(env.num_envs, -1)  # each environment's last slot
-        self._first_frames = np.full(env.num_envs, -1)  # of the episodes under way
+    Offline it starts at those too, and runs on into the first episode as into any next one.
+    """
+
+    def _allocate(self) -> None:
+        super()._allocate()
+        slots, num_envs = len(self._ring), self.config.env.num_envs
+        self._following = np.zeros(slots, np.int64)  # the same environment's next slot, or 0
+        self._starts = np.zeros(slots, bool)  # whether a slot begins an episode
+        self._newest = np.full(num_envs, -1)  # each environment's last slot
+        self._first_frames = np.full(num_envs, -1)  # of the episodes under way
 
     def begin_episode(self, env_index: int, frame: np.ndarray) -> None:
         super().begin_episode(env_index, frame)
@@ -38,9 +46,12 @@ class WindowReplay(Replay):
         super()._keep(env_index, transition)
 
     def _walk(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The slot at each place, [B, L]. An episode's last comes twice, and is marked then."""
+        """The slot at each place, [B, L], and whether that place is an episode's last observation.
+
+        No transition begins at such an observation, so it repeats the slot of the one before.
+        """
         places = [(slots, np.zeros(len(slots), bool))]
-        for _ in range(self._config.window_length - 1):
+        for _ in range(self.config.replay.window_length - 1):
             slots, is_last = places[-1]
             following = self._following[slots]
             ends = ~is_last & self._starts[following]
@@ -48,26 +59,24 @@ class WindowReplay(Replay):
         all_slots, marks = zip(*places, strict=True)
         return np.stack(all_slots, 1), np.stack(marks, 1)
 
-    def _batch(self, slots: np.ndarray) -> Windows:
-        slots, is_last = self._walk(slots)
+    def batch(self, indices: np.ndarray) -> Windows:
+        slots, is_last = self._walk(self._slots_of(indices))
         rows, places = self._ring[slots], np.arange(slots.shape[1])
         frames = np.where(is_last, rows["next"], rows["frame"])
         stacks = self.frames.stacks(frames.ravel().tolist())
-        # Frame numbers rise along a window. In its tail, the next observation lies beyond it.
-        next_places = np.array([*map(np.searchsorted, frames, rows["next"])]).clip(max=places[-1])
-        after_burn_in = places >= self._config.burn_in_steps
-        before_tail = places < len(places) - self._config.n_step
+        after_burn_in = places >= self.config.replay.burn_in_steps
+        before_tail = places < len(places) - self.config.replay.n_step
         return Windows(
             observations=torch.from_numpy(stacks).unflatten(0, slots.shape),
             actions=torch.from_numpy(np.where(is_last, 0, rows["action"]).astype(np.int64)),
             rewards=torch.from_numpy(rows["reward"] * ~is_last),
             discounts=torch.from_numpy(rows["discount"] * ~is_last),
-            next_places=torch.from_numpy(next_places),
+            next_places=torch.from_numpy(_places_of(rows["next"], frames)),
             starts=torch.from_numpy(self._starts[slots] & ~is_last),
             learned=torch.from_numpy(after_burn_in & before_tail & ~is_last),
             weights=torch.ones(len(slots)),
             action_masks=self._masks_at(frames),
-            indices=self._indices_of(slots),
+            indices=torch.from_numpy(indices_of(slots, self.stored.start, len(self._ring))),
             extras=self._extras_at(frames),
         )
 
@@ -81,8 +90,6 @@ class WindowReplay(Replay):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._following[: len(self)], self._starts[: len(self)] = (
-            state["following"],
-            state["starts"],
-        )
+        self._following[: len(self)] = state["following"]
+        self._starts[: len(self)] = state["starts"]
         self._newest, self._first_frames = state["newest"].copy(), state["first_frames"].copy()

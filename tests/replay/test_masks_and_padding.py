@@ -9,7 +9,7 @@ from dqn_pl.replay import Replay, columns, frames
 def played(config, steps):
     """Replay, and each observation that the environments showed with its mask."""
     envs = make_envs(config.env, [0, 1], emulator_processes=0)
-    replay = Replay(config.replay, config.env, envs[0].spec, 0.9, 0)
+    replay = Replay(config, envs[0].spec)
     actor, seen = random_actor(envs, replay), {}
     for env in envs:
 
@@ -23,7 +23,7 @@ def played(config, steps):
     for _ in range(steps):
         replay.store(actor.act(epsilon=1.0))
         if len(replay):
-            yield replay.transitions(np.arange(len(replay))), seen
+            yield replay.transitions(np.array(replay.stored)), seen
     assert len(replay.state_dict()["masks"]) <= len(replay.frames.chunks)
 
 

@@ -19,9 +19,7 @@ class Witness:
     def __init__(self, config):
         self.config, self.transitions = config, []
         self.envs = [make_env(config.env, seed) for seed in range(config.env.num_envs)]
-        self.replay = Replay(
-            config.replay, config.env, self.envs[0].spec, config.model.gamma, seed=0
-        )
+        self.replay = Replay(config, self.envs[0].spec)
         for env in self.envs:
             env.step = self._watch(env, env.step, window=[])
         self.actor = random_actor(self.envs, self.replay)
@@ -127,14 +125,14 @@ def test_memory_is_flat_once_the_ring_is_full(monkeypatch):
 
 def prioritized(errors, **keys):
     keys = {"capacity": 2000, "batch_size": 4, "prioritized": True, "priority_exponent": 0.5} | keys
-    sampler = Prioritized(load_config({"replay": keys}).replay, np.random.default_rng(0))
+    sampler = Prioritized(load_config({"replay": keys}))
     sampler.update(np.array(list(errors)), np.array(list(errors.values())))
     return sampler
 
 
 def test_frequencies_follow_priorities_and_weights_undo_them():
     sampler = prioritized({0: 1.0, 31: -4.0, 1024: 9.0, 1999: 16.0}, importance_start=0.5)
-    draws = [sampler.draw(2000, steps=0) for _ in range(2500)]
+    draws = [sampler.draw(range(2000), steps=0) for _ in range(2500)]
     slots, counts = np.unique([slots for slots, _ in draws], return_counts=True)
     assert slots.tolist() == [0, 31, 1024, 1999]
     np.testing.assert_allclose(counts / counts.sum(), [0.1, 0.2, 0.3, 0.4], atol=0.01)
