@@ -9,7 +9,6 @@ from dqn_pl.replay.sum_tree import SumTree
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.imports import instantiate
-from dqn_pl.support.interpolation import linear
 
 _SMALLEST_ERROR = 1e-6  # so that a transition with no error can still be drawn
 
@@ -85,7 +84,8 @@ class Prioritized(Sampler):
         if replay.importance_anneal_steps is None:
             return replay.importance_start
         step = max(0, steps - replay.warmup_steps)
-        return linear(replay.importance_start, 1.0, replay.importance_anneal_steps, step)
+        ends = 0, replay.importance_anneal_steps
+        return float(np.interp(step, ends, (replay.importance_start, 1.0)))
 
     def update(self, indices: np.ndarray, errors: np.ndarray) -> None:
         # A diverged run is stopped elsewhere; until then its NaNs must not break the tree.
