@@ -155,7 +155,7 @@ class DQNModule(CheckpointedModule):
     # The parts
 
     def build_network(self) -> QNetwork:
-        network = build_network(self.config.model, self.spec)
+        network = build_network(self.config.resolved_model, self.spec)
         if (background := network.scaling.background) is not None:
             seed, spec = seeds.derive(self.config.seed, "background"), self.spec
             frames, _ = sample_frames(self.config, seed, _BACKGROUND_FRAMES)
