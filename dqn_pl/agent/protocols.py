@@ -90,3 +90,13 @@ PROTOCOLS = {
 def cut_off_in_words(episodes: int, cap: int) -> str:
     """To follow a score's number of episodes."""
     return f", {episodes:,} cut off at {cap:,} frames (eval.max_game_frames)" if episodes else ""
+
+
+def published_game(env: EnvConfig, protocol: Protocol) -> str | None:
+    """The Atari game that is scored, or None if the papers' scores do not apply to it.
+
+    They played each game in its first mode and difficulty, and a wrapper may change anything.
+    """
+    played = protocol.applied_to(env)
+    is_altered = played.mode is not None or played.difficulty is not None or played.wrappers
+    return played.id if is_atari(played.id) and not is_altered else None
