@@ -1,6 +1,6 @@
 """Values that change with the clock. None depends on the budget, so a run can be extended.
 
-`step` counts from the end of warm-up.
+`step` counts from the end of warm-up. Beyond its last point, `np.interp` holds the last value.
 """
 
 import numpy as np
@@ -8,20 +8,16 @@ import numpy as np
 from dqn_pl.config.sections.learning import EpsilonConfig, OptimizerConfig
 
 
-def _linear(start: float, end: float, length: int, step: int) -> float:
-    return end if step >= length else start + (end - start) * step / length
-
-
 def epsilon(schedule: EpsilonConfig, step: int) -> float:
-    if schedule.points:
-        at_steps, values = zip(*schedule.points, strict=True)
-        return float(np.interp(step, at_steps, values))
     if schedule.schedule == "exponential":
         return max(schedule.end, schedule.start * schedule.decay_per_step**step)
-    return _linear(schedule.start, schedule.end, schedule.anneal_steps, step)
+    points = schedule.points or [(0, schedule.start), (schedule.anneal_steps, schedule.end)]
+    at_steps, values = zip(*points, strict=True)
+    return float(np.interp(step, at_steps, values))
 
 
 def rate_factor(optimizer: OptimizerConfig, step: int) -> float:
     """The share of its first learning rate that each group of parameters has."""
-    length = optimizer.lr_anneal_steps
-    return 1.0 if length is None else _linear(1.0, optimizer.lr_end_factor, length, step)
+    if optimizer.lr_anneal_steps is None:
+        return 1.0
+    return float(np.interp(step, [0, optimizer.lr_anneal_steps], [1.0, optimizer.lr_end_factor]))
