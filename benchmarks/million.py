@@ -42,14 +42,14 @@ class Measure(lightning.Callback):
 def sampler_milliseconds(prioritized: bool) -> float:
     """What one update asks of the sampler: four new transitions, a draw and new priorities."""
     rng = np.random.default_rng(0)
-    sampler = build_sampler(load_config({"replay.prioritized": prioritized}).replay, rng, 0)
+    sampler = build_sampler(load_config({"replay.prioritized": prioritized}))
     sampler.update(np.arange(_MILLION), rng.random(_MILLION))
     slots, errors = iter(range(_MILLION)), rng.random(32)
 
     def update() -> None:
         for _ in range(4):
             sampler.added(next(slots))
-        sampler.update(sampler.draw(_MILLION, 0)[0], errors)
+        sampler.update(sampler.draw(range(_MILLION), 0)[0], errors)
 
     return timeit.timeit(update, number=1000)
 

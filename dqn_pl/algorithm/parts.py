@@ -61,7 +61,6 @@ def build_objective(
 def build_experience(
     config: Config, spec: Spec, q_values: Callable[[np.ndarray], np.ndarray]
 ) -> Experience:
-    shared = config.replay, config.env, spec, config.model.gamma, config.seed
     if config.replay.rollout_steps:
-        return Rollouts(*shared, q_values)
-    return (WindowReplay if config.replay.sequence_steps else Replay)(*shared)
+        return Rollouts(config, spec, q_values)
+    return WindowReplay(config, spec) if config.replay.sequence_steps else Replay(config, spec)

@@ -35,12 +35,8 @@ class Rollouts(Replay):
     """
 
     def __init__(
-        self, config: Config, spec: Spec, q_values: Callable[[np.ndarray], np.ndarray], *old: Any
+        self, config: Config, spec: Spec, q_values: Callable[[np.ndarray], np.ndarray]
     ) -> None:
-        if old:  # until parts.py passes the whole config
-            model = Config().model.model_copy(update={"gamma": old[0]})
-            keys = {"replay": config, "env": spec, "model": model, "seed": old[1]}
-            config, spec, q_values = Config().model_copy(update=keys), q_values, old[2]
         replay = config.replay
         self._shape = -1, config.env.num_envs  # a row for each time step
         self._size = replay.transitions_held(config.env.num_envs)

@@ -13,7 +13,7 @@ from dqn_pl.config.values import ClassSpec
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks.fully_connected import LayerPlan
 from dqn_pl.networks.heads import HEADS, Head, ScalarHead
-from dqn_pl.networks.memory import Memory
+from dqn_pl.networks.memory import Memory, build_memory
 from dqn_pl.networks.noisy import NoisyLinear
 from dqn_pl.networks.scaling import Scaling, build_scaling
 from dqn_pl.networks.sizing import built_in_torso
@@ -106,7 +106,7 @@ def build_network(model: ModelConfig, spec: Spec) -> QNetwork:
     else:
         width = _output_shape(torso, spec)[1]
         if model.memory:
-            memory, width = Memory(model.memory, width, model.memory_width), model.memory_width
+            memory, width = build_memory(model, width), model.memory_width
         head = _head(model, [width, *hidden_widths], spec.num_actions)
     convolutional = isinstance(model.network, str) and isinstance(torso, nn.Sequential)
     network = QNetwork(build_scaling(spec, model.center_input, convolutional), torso, head, memory)

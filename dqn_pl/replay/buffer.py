@@ -33,11 +33,7 @@ def estimate_transition_bytes(frames: np.ndarray) -> float:
 class Replay(Experience):
     """Holds the newest `replay.capacity` transitions, and gives those that its sampler draws."""
 
-    def __init__(self, config: Config, spec: Spec, *old: Any) -> None:
-        if old:  # until parts.py passes the whole config
-            model = Config().model.model_copy(update={"gamma": old[1]})
-            keys = {"replay": config, "env": spec, "model": model, "seed": old[2]}
-            config, spec = Config().model_copy(update=keys), old[0]
+    def __init__(self, config: Config, spec: Spec) -> None:
         replay, num_envs = config.replay, config.env.num_envs
         self.config, self.spec = config, spec
         self.frames = FrameStore(spec)
