@@ -1,9 +1,8 @@
 """Upload runs or sweeps to W&B. Only what it lacks is sent."""
 
 import argparse
-import io
 import tempfile
-from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from dqn_pl.cli import arguments
@@ -11,7 +10,7 @@ from dqn_pl.config.keys import validate
 from dqn_pl.config.sections.tracking import WandbConfig
 from dqn_pl.runs.discovery import discover
 from dqn_pl.support import terminal
-from dqn_pl.support.errors import InputError
+from dqn_pl.support.errors import InputError, RunError
 from dqn_pl.tracking.destination import Destination, begun_trials
 
 
@@ -28,17 +27,19 @@ def run(args: argparse.Namespace) -> None:
             raise InputError(f"{folder} holds no run and no sweep.")
     sweeps, runs = discover(args.folders)
 
-    from dqn_pl.tracking import client
+    from dqn_pl.support import wandb_client
     from dqn_pl.tracking.compare import compare
-    from dqn_pl.tracking.sync import sync_runs
+    from dqn_pl.tracking.sync import patiently, sync_runs
 
-    with client.session("sync"):
-        trials = [trial for sweep in sweeps for trial in begun_trials(sweep)]
-        sync_runs(runs + trials, Destination.of_keys(keys), terminal.say)
-        for sweep in filter(begun_trials, sweeps):
-            from dqn_pl.report import write_report  # only a sweep pays for matplotlib
+    with wandb_client.online_session():  # refuses once, and not for every run, without a login
+        pass
+    runs += [trial for sweep in sweeps for trial in begun_trials(sweep)]
+    failures = sync_runs(runs, Destination.of_keys(keys))
+    for sweep in filter(begun_trials, sweeps):
+        from dqn_pl.report import write_report  # only a sweep pays for matplotlib
 
-            with tempfile.TemporaryDirectory() as scratch:  # the sweep's own report stays as it is
-                with redirect_stdout(io.StringIO()):
-                    report = write_report([sweep.path], Path(scratch))
-                terminal.say(f"W&B: {compare(sweep, report, online=True)}")
+        with tempfile.TemporaryDirectory() as scratch:  # the sweep's own report stays as it is
+            report = write_report([sweep.path], Path(scratch), quiet=True)
+            terminal.say(f"W&B: {patiently(partial(compare, sweep, report, 'online'))}")
+    if failures:
+        raise RunError(f"{failures:,} of {terminal.plural(len(runs), 'run')} did not upload.")

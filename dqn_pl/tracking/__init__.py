@@ -1,4 +1,4 @@
-"""W&B holds a copy of metrics.jsonl: `live` uploads it while a run trains, and `sync` afterwards.
+"""What callbacks/wandb.py shares with `sync` and sweeps. Nothing here imports torch.
 
-Training imports only `live` and `trials`, which do not import wandb. Nothing here imports torch.
+W&B holds a copy of metrics.jsonl. `upload` sends it, and `history` gives each row its step.
 """

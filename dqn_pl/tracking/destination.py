@@ -1,5 +1,6 @@
 """wandb.json: where a run or a sweep goes in W&B, so that a resume or a sync goes there too."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ from dqn_pl.config.sections.tracking import WandbConfig
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import StudyFolder
+from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
 
 FILE = "wandb.json"
@@ -25,17 +27,19 @@ class Destination(BaseModel):
     group: str | None = None
     name: str | None = None
     tags: list[str] | None = None
+    run_id: str | None = None  # from a W&B Sweep, or in the place of a deleted run's
     # What the agent of a W&B Sweep gave the run.
-    run_id: str | None = None
     sweep_id: str | None = None
     sweep_values: dict[str, Any] | None = None
     # A sweep's saved view, and a hash of what it shows.
     view_url: str | None = None
     view_hash: str | None = None
+    # A hash of what the server had when it last confirmed the whole run.
+    confirmed: str | None = None
 
     @classmethod
     def of_keys(cls, keys: WandbConfig) -> Self:
-        return cls(**keys.model_dump(exclude={"mode"}, exclude_defaults=True))
+        return cls(**keys.model_dump(exclude={"mode", "log_model"}, exclude_defaults=True))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -85,3 +89,22 @@ def fitting_group(name: str) -> str:
         return name
     ending = f"-{identity.fingerprint(name)}"
     return name.encode()[: _LONGEST_GROUP - len(ending)].decode(errors="ignore") + ending
+
+
+def check_login(keys: Iterable[WandbConfig]) -> None:
+    """Refuses the mode online without a login, before anything has been written."""
+    if all(each.mode != "online" for each in keys):
+        return
+    from dqn_pl.support import wandb_client
+
+    try:
+        with wandb_client.session():
+            wandb_client.choose_mode("online")
+    except InputError:
+        raise
+    except Exception:  # any other trouble is reported when the run opens, and does not stop it
+        return
+
+
+def how_to_upload(folder: Path) -> str:
+    return f"upload with: {terminal.command('sync', folder)}"

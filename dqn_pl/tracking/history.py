@@ -1,106 +1,117 @@
-"""The lines of a W&B run's history, and which of them the server already has."""
+"""W&B's step for each row of metrics.jsonl.
 
-import json
+A row's step is its line number, and W&B ignores a step that it has. So sending a row twice does
+no harm, and nobody needs to remember what was sent.
+
+But W&B cannot take a row back, while a resume drops the rows after the last save. Those rows keep
+their steps. One that is made again finds its old step, and other rows pass over it. A video takes
+a step in the same way. wandb.steps.json lists these reserved steps.
+"""
+
+import itertools
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import xxhash
-
+from dqn_pl.config import identity
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import parse_rows
+from dqn_pl.support.errors import InputError
 
-_NOT_OURS = "-"
-
-
-class Line(NamedTuple):
-    values: dict[str, Any]
-    video: Path | None = None
-
-    @property
-    def agent_steps(self) -> int:
-        return int(self.values.get("agent_steps", 0))
-
-    @property
-    def digest(self) -> str:
-        """Equal for a row and for its repetition after a kill, which differs only in timing."""
-        values = {key: value for key, value in self.values.items() if key != "wall_seconds"}
-        text = json.dumps([values, bool(self.video)], sort_keys=True)
-        return xxhash.xxh3_64_hexdigest(text.encode())
+Row = dict[str, Any]
 
 
-class RecordReader:
-    """Gives each row and each video of a run once, while the run adds more."""
+class Steps:
+    """Give it the record's rows in order, from the first. Each name begins with its agent step."""
 
-    def __init__(self, run: RunFolder, offset: int = 0) -> None:
-        self._run, self._offset = run, offset
-        self._videos_read: set[Path] = set()
+    def __init__(self, run: RunFolder) -> None:
+        self._file = run.path / "wandb.steps.json"
+        stored = storage.read_json(self._file) if self._file.exists() else {}
+        self.wandb_run: str | None = stored.get("wandb_run")  # the run whose steps these are
+        self.reserved: dict[str, int] = stored.get("reserved", {})
+        self._taken = set(self.reserved.values())
+        self._free = (step for step in itertools.count() if step not in self._taken)
+        self._equal_rows: Counter[str] = Counter()  # two environments can end equal episodes
 
-    def read(self, end: int | None = None) -> list[Line]:
-        """What is new before byte `end`."""
-        lines = [Line(row) for row in parse_rows(self._whole_rows(end), self._run.metrics)]
-        for path in set(self._run.video(0).parent.glob("step-*")) - self._videos_read:
-            digits = path.stem.removeprefix("step-")
-            if path.suffix in (".mp4", ".webm") and digits.isdecimal():
-                lines.append(Line({"agent_steps": int(digits)}, path))
-            self._videos_read.add(path)
-        return sorted(lines, key=lambda line: line.agent_steps)
+    def of_row(self, row: Row) -> tuple[str, int]:
+        """The row's name, which is the same when it is made again after a kill, and its step."""
+        untimed = {key: value for key, value in row.items() if key != "wall_seconds"}
+        content = f"{row['agent_steps']} {identity.fingerprint(untimed)}"
+        self._equal_rows[content] += 1
+        name = f"{content} {self._equal_rows[content]}"
+        return name, self.reserved[name] if name in self.reserved else next(self._free)
 
-    def _whole_rows(self, end: int | None) -> bytes:
-        if not self._run.metrics.exists():
-            return b""
-        with self._run.metrics.open("rb") as file:
-            file.seek(self._offset)
-            content = file.read(None if end is None else max(0, end - self._offset))
-        content = content[: content.rfind(b"\n") + 1]
-        self._offset += len(content)
-        return content
+    def reserve(self, name: str, step: int) -> None:
+        self.reserved[name] = step
+        self._taken.add(step)
 
-
-class Held(NamedTuple):
-    """What the server has of a run."""
-
-    lines: int = 0
-    summary: dict[str, Any] = {}  # W&B adds the last value of each metric to it
-    video_sizes: Container[int] = ()
-
-    def lacks_file_of(self, line: Line) -> bool:
-        """A video's file travels apart from its line, so it may have been cut off alone."""
-        return line.video is not None and line.video.stat().st_size not in self.video_sizes
-
-
-class Ledger:
-    """wandb.sent: the digest of each line that was handed to the client, in order.
-
-    History only grows, and in that order. So the server's count of lines says how much of this
-    list has arrived, however an upload ended. Its format version is wandb.json's.
-    """
-
-    def __init__(self, folder: Path, held: Held) -> None:
-        self._path, self._held, self._saved = folder / "wandb.sent", held, 0
-        written = self._path.read_text().split("\n")[:-1] if self._path.exists() else []
-        self.digests = written[: held.lines]
-        self._unmatched = Counter(self.digests)
-
-    def enter(self, lines: list[Line]) -> list[Line]:
-        """Returns the lines that the server lacks. Call `save` before sending them."""
-        missing = []
-        for line in lines:
-            digest = line.digest
-            if self._unmatched[digest] and not self._held.lacks_file_of(line):
-                self._unmatched[digest] -= 1
-                continue
-            # The server may hold lines sent without this file: by `wandb sync`, or from a copy.
-            unaccounted = max(0, self._held.lines - len(self.digests))
-            if not unaccounted or line.agent_steps > self._held.summary.get("agent_steps", 0):
-                self.digests += [_NOT_OURS] * unaccounted
-                missing.append(line)
-            self.digests.append(digest)
-        return missing
+    def release_from(self, first_step: int) -> None:
+        self.reserved = {name: step for name, step in self.reserved.items() if step < first_step}
+        self._taken = set(self.reserved.values())
 
     def save(self) -> None:
-        with storage.writing(self._path), self._path.open("a" if self._saved else "w") as file:
-            file.writelines(f"{digest}\n" for digest in self.digests[self._saved :])
-        self._saved = len(self.digests)
+        storage.write_json(self._file, {"wandb_run": self.wandb_run, "reserved": self.reserved})
+
+
+def videos_of(run: RunFolder) -> dict[int, Path]:
+    """By agent step."""
+    found = {}
+    for path in run.video(0).parent.glob("step-*"):
+        digits = path.stem.removeprefix("step-")
+        if path.suffix in (".mp4", ".webm") and digits.isdecimal():
+            found[int(digits)] = path
+    return found
+
+
+def video_name(agent_steps: int) -> str:
+    return f"{agent_steps} video"
+
+
+def note_dropped_rows(run: RunFolder, saved_bytes: int) -> None:
+    """Reserves the steps of the rows that a resume is about to drop, since W&B may have them."""
+    record = _read_record(run)
+    if len(record) <= saved_bytes or not any(run.path.glob("wandb*")):
+        return
+    steps = Steps(run)
+    for row in parse_rows(record[:saved_bytes], run.metrics):
+        steps.of_row(row)
+    with suppress(InputError):  # a power cut can leave rubbish after the last save
+        for line in record[saved_bytes:].splitlines(keepends=True):
+            for row in parse_rows(line, run.metrics):
+                steps.reserve(*steps.of_row(row))
+    steps.save()
+
+
+def steps_in(wandb_run: str, next_step: int, summary: Mapping[str, Any], run: RunFolder) -> Steps:
+    """The steps for a W&B run that has been opened, and that holds all before `next_step`."""
+    steps = Steps(run)
+    if steps.wandb_run not in (None, wandb_run):  # it goes to another project now
+        steps.release_from(0)
+    if steps.wandb_run != wandb_run and "agent_steps" in summary and "_step" in summary:
+        _pass_over_unknown_lines(steps, run, summary["agent_steps"], summary["_step"] + 1)
+    steps.wandb_run = wandb_run
+    steps.release_from(next_step)
+    steps.save()
+    return steps
+
+
+def _pass_over_unknown_lines(steps: Steps, run: RunFolder, agent_steps: int, lines: int) -> None:
+    """For a W&B run that was not sent from this folder's list, as an earlier release's was not.
+
+    It took `lines` to reach `agent_steps`. Those beyond our rows are videos and repeated rows.
+    """
+    counting = Steps(run)
+    names = {counting.of_row(row)[0] for row in parse_rows(_read_record(run), run.metrics)}
+    known = sum(int(name.split()[0]) <= agent_steps for name in names | set(steps.reserved))
+    steps.release_from(known)
+    videos = [video_name(at) for at in sorted(videos_of(run)) if at <= agent_steps]
+    for step in range(known, lines):
+        steps.reserve(videos.pop(0) if videos else f"{agent_steps} unknown {step}", step)
+
+
+def _read_record(run: RunFolder) -> bytes:
+    with storage.reading(run.metrics):
+        return run.metrics.read_bytes() if run.metrics.exists() else b""

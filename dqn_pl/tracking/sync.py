@@ -1,57 +1,52 @@
-"""Uploads runs afterwards, from their folders alone. It needs an online `client.session`."""
+"""Uploads runs afterwards, from their folders alone."""
 
+import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TypeVar
 
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.support import terminal
-from dqn_pl.support.errors import RunError
-from dqn_pl.tracking import client
+from dqn_pl.support import terminal, wandb_client
+from dqn_pl.tracking.connection import RateLimitError, UnavailableError
 from dqn_pl.tracking.destination import Destination, recall
-from dqn_pl.tracking.history import RecordReader
-from dqn_pl.tracking.upload import NOT_THIS_MACHINE, Upload
+from dqn_pl.tracking.upload import Upload
 
-_ROW_BYTES = 300
-_SLOW_BYTES_A_SECOND = 100_000
+_RATE_LIMIT_PAUSES = 1, 5, 15, 30, *[60] * 10  # seconds
+T = TypeVar("T")
 
 
-def sync_runs(runs: list[RunFolder], asked: Destination, say: Callable[[str], object]) -> None:
-    """Goes on past a run that fails, and raises at the end."""
+def patiently(work: Callable[[], T]) -> T:
+    """Waits out a rate limit. Each try has a session, as a failed start blocks its run's id."""
+    for pause in _RATE_LIMIT_PAUSES:
+        try:
+            with wandb_client.online_session():
+                return work()
+        except RateLimitError as error:
+            terminal.say(f"{error} Trying again in {terminal.plural(pause, 'second')}.")
+            time.sleep(pause)
+    raise RateLimitError("W&B still limits the rate of your requests. Try again later.")
+
+
+def sync_runs(runs: list[RunFolder], asked: Destination) -> int:
+    """Goes on past a run that fails, and returns how many did."""
     failures = 0
     for number, run in enumerate(runs, start=1):
         try:
             with terminal.console().status(f"Uploading run {number:,} of {len(runs):,}"):
-                new, url = _sync_run(run, asked)
-        except client.UnavailableError:  # every other run would wait as long
+                outcome = patiently(partial(_sync_run, run, asked))
+        except UnavailableError:  # every other run would wait as long
             raise
         except Exception as error:
-            terminal.complain(f"{run.path}: {client.one_line(error)}")
+            terminal.complain(f"{run.path}: {wandb_client.one_line(error)}")
             failures += 1
         else:
-            sent = terminal.plural(new, "new row") if new else "up to date"
-            say(f"[{number}/{len(runs)}] {run.path}: {sent}, {url}")
-    if failures:
-        raise RunError(f"{failures:,} of {terminal.plural(len(runs), 'run')} did not upload.")
+            terminal.say(f"[{number}/{len(runs)}] {run.path}: {outcome}")
+    return failures
 
 
-def _sync_run(run: RunFolder, asked: Destination) -> tuple[int, str]:
-    """Returns how many lines were new, and the run's link."""
-    summary = _summary(run)  # first: a live run's summary must not get ahead of its rows
-    lines = RecordReader(run).read()
-    with Upload.of_run(run, asked.over(recall(run)).over(client.chosen_destination())) as upload:
-        upload.connect()
-        if upload.is_current(lines, summary):
-            return 0, upload.url
-        size = sum(line.video.stat().st_size if line.video else _ROW_BYTES for line in lines)
-        upload.open("train", size / _SLOW_BYTES_A_SECOND, **NOT_THIS_MACHINE)
-        new = upload.send(lines)
-        upload.finish(summary, int(not summary or summary["diverged"]))
-        return new, upload.url
-
-
-def _summary(run: RunFolder) -> dict[str, Any]:
-    """Nothing for a run that is on its way, as an extended run with an older result is."""
-    diverged = run.diverged.exists()
-    if not diverged and not run.is_finished(run.read_config().total_steps):
-        return {}
-    return (run.outcome() or {}) | {"diverged": diverged}
+def _sync_run(run: RunFolder, asked: Destination) -> str:
+    with Upload(run, asked.over(recall(run)), "online", is_live=False) as upload:
+        upload.start()
+        upload.end()
+    sent = terminal.plural(upload.new_rows, "new row") if upload.new_rows else "up to date"
+    return f"{sent}, {upload.run.url}"

@@ -7,7 +7,6 @@ from typing import Any
 
 from dqn_pl.config import Config, identity
 from dqn_pl.config.files import read_yaml
-from dqn_pl.config.redaction import redact
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.tracking.destination import Destination, sweep_of
 
@@ -50,5 +49,5 @@ def assigned_destination(run: RunFolder) -> Destination:
         entity=os.environ.get("WANDB_ENTITY"),
         run_id=trial_id,
         sweep_id=os.environ["WANDB_SWEEP_ID"],
-        sweep_values=redact(_values()),
+        sweep_values=_values(),
     )

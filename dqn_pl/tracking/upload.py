@@ -1,157 +1,130 @@
-"""One connection to one W&B run: it sends the lines that the server lacks."""
+"""Sends a run's folder to W&B: its config, rows, videos, summary and agent."""
 
-import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+import heapq
+import math
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import wandb
-from filelock import FileLock, Timeout
 
-from dqn_pl.config import identity, redaction
-from dqn_pl.runs import storage
+from dqn_pl.config import identity
+from dqn_pl.config.keys import as_tree
+from dqn_pl.runs import artifact, storage
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.support.errors import RunError
-from dqn_pl.tracking import client
-from dqn_pl.tracking.destination import Destination, fitting_group, sweep_of
-from dqn_pl.tracking.history import Held, Ledger, Line
-
-# A run that is uploaded later may have trained on another machine.
-NOT_THIS_MACHINE = {
-    "x_disable_machine_info": True,
-    "x_disable_meta": True,
-    "x_disable_stats": True,
-    "x_save_requirements": False,
-}
-_CONFIRMING_PAUSES = 0, 0.5, 1, 2  # seconds: the server may count a line after it has taken it
+from dqn_pl.runs.metrics import parse_rows
+from dqn_pl.tracking import history
+from dqn_pl.tracking.connection import Connection
+from dqn_pl.tracking.destination import Destination, sweep_of
 
 
-class Upload(ExitStack):
-    """`chosen` is remembered in the folder, and `defaults` fill what it leaves open."""
+class Upload(Connection):
+    """Call `start`, then `send` as often as the record grows, and then `end`."""
 
-    def __init__(
-        self, folder: Path, chosen: Destination, defaults: Destination, config: dict[str, Any]
-    ) -> None:
-        super().__init__()
-        self._folder, self._chosen = folder, chosen
-        self._where = chosen.over(defaults).over(Destination(project="dqn_pl"))
-        self._config = (chosen.sweep_values or {}) | config
-        self._api: wandb.Api | None = None  # offline there is none, and no ledger
-        self._ledger: Ledger | None = None
-        self._videos: list[Line] = []
-        self.url = ""
-
-    @classmethod
-    def of_run(cls, run: RunFolder, chosen: Destination) -> Self:
-        config, sweep = run.read_config(), sweep_of(run)
+    def __init__(self, run: RunFolder, chosen: Destination, mode: str, is_live: bool) -> None:
+        self._source, self._config = run, run.read_config()
+        config, sweep = self._config, sweep_of(run)
         variant, game = config.variant or config.recipe, config.env.id
-        labels = {"game": game, "variant": variant}
-        if sweep:  # its view groups by this when it has several games
-            labels["game_variant"] = f"{game}: {variant}"
-        group = (
-            sweep.read().name if sweep else identity.group_name(config, run.sources_fingerprint())
-        )
+        self._labels = {"game": game, "variant": variant}
+        if sweep:
+            group = sweep.read().name
+            self._labels["game_variant"] = f"{game}: {variant}"  # for a view of several games
+        else:
+            group = identity.group_name(config, run.sources_fingerprint())
         name = f"{variant} {game} seed {config.seed}"
         defaults = Destination(run_id=run.wandb_id, name=name, group=group)
-        return cls(run.path, chosen, defaults, redaction.public(config) | labels)
+        super().__init__(run.path, chosen, defaults, mode, is_live)
+        self._earlier_videos: set[int] = set()
+        self.new_rows = 0
 
-    def connect(self) -> None:
-        """Goes online, and holds the folder's ledger until the upload is closed."""
-        self._api = client.connect()
-        with storage.writing(self._folder):
-            try:
-                self.enter_context(FileLock(self._folder / ".wandb.lock", timeout=1))
-            except Timeout:
-                raise RunError("Another process is uploading it.") from None
+    def start(self) -> None:
+        source = self._source
+        self.open(_job_type(source), as_tree(self._config) | self._labels)
+        if self.run.offline:
+            self._steps = history.Steps(source)
+        else:
+            summary = dict(self.run.summary)
+            self._steps = history.steps_in(self.run.path, self.next_step, summary, source)
+        with storage.reading(source.metrics):
+            self._record = self.enter_context(source.metrics.open("a+b"))  # it may not exist yet
+        self._record.seek(0)
+        self._unfinished_line = b""
+        if self.run.offline:  # the files of an earlier start hold the earlier rows and videos
+            for row in self._new_rows():
+                self._steps.of_row(row)
+            self._earlier_videos = set(history.videos_of(source))
 
-    def _held(self) -> Held:
-        assert self._api
-        self._api.flush()
-        entity = self._where.entity or self._api.default_entity
-        run = self._api.run(f"{entity}/{self._where.project}/{self._where.run_id}")
-        self._remember(run)
-        videos = run.files(pattern="media/videos/%") if "video" in run.summary_metrics else []
-        return Held(run.history_line_count or 0, run.summary_metrics, {v.size for v in videos})
+    def _new_rows(self) -> list[history.Row]:
+        added = self._unfinished_line + self._record.read()
+        self._unfinished_line = added.rpartition(b"\n")[2]
+        return parse_rows(added, self._source.metrics)
 
-    def _remember(self, run: Any) -> None:
-        """Defaults are stored only now that the server has the run."""
-        Destination(entity=run.entity, project=run.project).over(self._chosen).write(self._folder)
-        self.url = run.url
-
-    def is_current(self, lines: list[Line], summary: Mapping[str, Any]) -> bool:
-        """Whether the server is known to have all of this. It may not have the run at all."""
-        if self._api:
-            with suppress(wandb.Error):
-                held = self._held()
-                # W&B drops a summary's null values.
-                has_summary = all(held.summary.get(k) == v for k, v in _uploaded(summary).items())
-                return has_summary and not Ledger(self._folder, held).enter(lines)
-        return False
-
-    def open(self, job_type: str, more_seconds: float = 0, **more_settings: Any) -> None:
-        where = self._where
-        try:
-            self.run = wandb.init(
-                dir=client.setting("root_dir", self._folder.absolute()),
-                entity=where.entity,
-                project=where.project,
-                id=where.run_id,
-                name=where.name,
-                group=fitting_group(str(where.group)),
-                tags=where.tags,
-                job_type=job_type,
-                config=self._config,
-                resume="allow",
-                reinit="create_new",
-                save_code=False,  # a git diff could hold a config's secrets
-                settings=wandb.Settings(
-                    sweep_id=where.sweep_id,
-                    console="off",
-                    program="dqn-pl",
-                    init_timeout=client.setting("init_timeout", client.CONNECT_SECONDS),
-                    finish_timeout=client.finish_seconds(more_seconds),
-                    finish_timeout_raises=True,
-                    **more_settings,
-                ),
-            )
-        except wandb.Error as error:
-            raise RunError(f"Cannot write to the project {where.project}: {error}") from error
-        self.run.define_metric("agent_steps")
-        self.run.define_metric("*", step_metric="agent_steps")
-        if self._api:
-            self._remember(self.run)
-            self._ledger = Ledger(self._folder, self._held() if self.run.resumed else Held())
-
-    def send(self, lines: list[Line]) -> int:
-        """Returns how many of them were new to the server."""
-        if self._ledger and lines:
-            lines = self._ledger.enter(lines)
-            self._ledger.save()
-        for values, path in lines:
-            kind: Any = path and path.suffix[1:]
-            self.run.log(values | ({"video": wandb.Video(str(path), format=kind)} if path else {}))
-        self._videos += [line for line in lines if line.video]
-        return len(lines)
-
-    def finish(self, summary: Mapping[str, Any], exit_code: int) -> None:
-        """Raises unless everything has arrived. The client keeps quiet about a refusal."""
-        self.run.summary.update(_uploaded(summary))
-        try:
-            self.run.finish(exit_code)
-        except TimeoutError:
-            raise RunError("The upload did not end in time.") from None
-        if self._ledger is None:
+    def send(self, is_last: bool = False) -> None:
+        """The rows that the record has gained, with the videos that were made before them."""
+        rows = self._new_rows()
+        if not (rows or is_last):
             return
-        for pause in _CONFIRMING_PAUSES:
-            time.sleep(pause)
-            held = self._held()
-            has_videos = not any(map(held.lacks_file_of, self._videos))
-            if held.lines >= len(self._ledger.digests) and has_videos:
-                return
-        raise RunError("The server does not show all that it was sent.")
+        until = math.inf if is_last else rows[-1]["agent_steps"]
+        videos = sorted(item for item in history.videos_of(self._source).items() if item[0] < until)
+        timed_rows = [(row["agent_steps"], row) for row in rows]
+        for agent_steps, item in heapq.merge(timed_rows, videos, key=lambda pair: pair[0]):
+            if isinstance(item, Path):
+                self._send_video(agent_steps, item)
+            elif (step := self._steps.of_row(item)[1]) >= self.next_step:
+                self.log(item, step)
+                self.new_rows += 1
+
+    def _send_video(self, agent_steps: int, path: Path) -> None:
+        name = history.video_name(agent_steps)
+        if name in self._steps.reserved or agent_steps in self._earlier_videos:
+            return
+        self._steps.reserve(name, self.next_step)
+        if not self.run.offline:
+            self._steps.save()  # first, so that a kill cannot leave W&B a step that we lack
+        video = wandb.Video(str(path), format="webm" if path.suffix == ".webm" else "mp4")
+        self.log({"agent_steps": agent_steps, "video": video}, self.next_step)
+        self.new_rows += 1
+
+    def end(self, status_without_a_result: int = 1, sends_the_rest: bool = True) -> None:
+        source = self._source
+        # Read first, so that the summary of a run that is training cannot get ahead of its rows.
+        contents, summary = fingerprint(source), _summary(source)
+        if sends_the_rest:
+            self.send(is_last=True)
+        status = int(summary["diverged"]) if summary else status_without_a_result
+        if self._config.wandb.log_model and summary and source.best.exists():
+            agent = wandb.Artifact(artifact.name_for(self.run.id), type="model")
+            agent.add_file(str(source.best), artifact.FILE)
+            self.run.log_artifact(agent)
+        self.finish(summary, status)
+        if self._mode == "online":
+            if self.new_rows:
+                self.confirm(summary, status)
+            self.chosen.confirmed = contents if sends_the_rest else None
+            self.chosen.write(source.path)
 
 
-def _uploaded(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The same whether the summary comes from training or from its file."""
-    return {k: v for k, v in storage.finite(summary).items() if k != "format_version"}
+def fingerprint(run: RunFolder) -> str:
+    """Changes whenever the run has more for W&B."""
+    rows = run.metrics.stat().st_size if run.metrics.exists() else 0
+    return identity.fingerprint([rows, _summary(run), _job_type(run)])
+
+
+def _job_type(run: RunFolder) -> str:
+    """A sweep's view shows the type train, which leaves out the candidates of a search."""
+    sweep = sweep_of(run)
+    trial = sweep.read().trials.get(run.path.resolve().name) if sweep else None
+    return "search" if trial and not trial.compared else "train"
+
+
+def _summary(run: RunFolder) -> dict[str, Any]:
+    """Empty for a run that is on its way, as an extended run with an older result is."""
+    diverged = run.diverged.exists()
+    if not diverged and not run.is_finished(run.read_config().total_steps):
+        return {}
+    summary = (run.outcome() or {}) | {"diverged": diverged}
+    del summary["format_version"]
+    if "findings" in summary:  # W&B's table of runs can show text, and not a list of records
+        summary["diagnosis"] = " ".join(finding["message"] for finding in summary["findings"])
+    if summary.get("wall_seconds"):
+        summary["steps_per_second"] = summary["agent_steps"] / summary["wall_seconds"]
+    return summary

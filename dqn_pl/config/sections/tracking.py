@@ -4,11 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dqn_pl.config.values import (
-    Section,
-    Text,
-    refuse,
-)
+from dqn_pl.config.values import Section, Text, refuse
 
 Project = Annotated[Text, Field(max_length=128, pattern=r"^[^/\\#?%:]+$")]
 
@@ -26,6 +22,8 @@ class WandbConfig(Section):
     """null: W&B's own setting, or else recipe, game and seed."""
     tags: list[Text] = []
     """If empty: W&B's own setting."""
+    log_model: bool = False
+    """Keep the finished run's agent as an artifact, which wandb://ENTITY/PROJECT/RUN loads."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

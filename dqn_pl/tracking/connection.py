@@ -1,0 +1,156 @@
+"""Opens and finishes a folder's run in W&B."""
+
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import wandb
+from filelock import FileLock, Timeout
+
+from dqn_pl.runs import storage
+from dqn_pl.support import wandb_client
+from dqn_pl.support.errors import RunError
+from dqn_pl.tracking.destination import Destination, fitting_group
+
+_CONNECT_SECONDS = 15
+_FINISH_SECONDS = 20
+_SYNC_FINISH_SECONDS = 600  # a whole run may be on its way
+_CONFIRMING_PAUSES = 0, 1, 3  # seconds: the server may count a row some time after it has taken it
+
+
+class UnavailableError(RunError):
+    """No run can be sent now: the server is down, or the key is wrong."""
+
+
+class RateLimitError(UnavailableError):
+    """The server asks us to come back later."""
+
+
+class _DeletedError(RunError):
+    """W&B never takes the id of a deleted run again."""
+
+
+class Connection(ExitStack):
+    """Make it in a session. `chosen` is kept in the folder, and `defaults` fill what it lacks."""
+
+    def __init__(
+        self, folder: Path, chosen: Destination, defaults: Destination, mode: str, is_live: bool
+    ) -> None:
+        super().__init__()
+        self._folder, self._defaults, self._mode, self._is_live = folder, defaults, mode, is_live
+        self._settings = theirs = wandb.setup().settings
+        from_their_settings = Destination(
+            project=theirs.project,
+            entity=theirs.entity,
+            group=theirs.run_group,
+            name=theirs.run_name,
+            tags=list(theirs.run_tags or ()) or None,
+        )
+        self.chosen = chosen.over(from_their_settings)
+        self.next_step = 0
+
+    def open(self, job_type: str, config: dict[str, Any]) -> None:
+        self._details = {"job_type": job_type, "config": (self.chosen.sweep_values or {}) | config}
+        if self._mode == "online":
+            with storage.writing(self._folder):
+                self._lock()
+        try:
+            self.next_step = self._init()
+        except _DeletedError:
+            self.chosen.run_id, self.chosen.sweep_id = secrets.token_hex(8), None
+            self.next_step = self._init()
+        if self._mode == "online":  # the defaults are kept only now that the server has the run
+            self.chosen.entity, self.chosen.project = self.run.entity, self.run.project
+            self.chosen.write(self._folder)
+        self.run.define_metric("agent_steps")
+        self.run.define_metric("*", step_metric="agent_steps")
+
+    def _lock(self) -> None:
+        try:
+            self.enter_context(FileLock(self._folder / ".wandb.lock", timeout=1))
+        except Timeout:
+            raise RunError("Another process is uploading it.") from None
+
+    def _init(self) -> int:
+        """Returns the first step that W&B lacks."""
+        where = self.chosen.over(self._defaults).over(Destination(project="dqn_pl"))
+        finish_seconds = _FINISH_SECONDS if self._is_live else _SYNC_FINISH_SECONDS
+        settings = wandb.Settings(
+            mode="online" if self._mode == "online" else "offline",
+            sweep_id=where.sweep_id,
+            init_timeout=self._their("init_timeout", _CONNECT_SECONDS),
+            finish_timeout=self._their("finish_timeout", finish_seconds),
+            finish_timeout_raises=True,
+            silent=True,
+            # The terminal, the command line, the code and a git remote could all hold a secret.
+            console="off",
+            x_disable_meta=True,
+            save_code=False,
+            disable_git=True,
+            program="dqn-pl",
+        )
+        if not self._is_live:  # the run may have trained on another machine
+            settings.x_disable_stats, settings.x_save_requirements = True, False
+        # Under a W&B Sweep or Launch, the client would give every run the agent's id and values.
+        unbound = {"sweep_id": None, "sweep_param_path": None, "launch": False}
+        try:
+            with wandb_client.replaced(self._settings, **unbound):
+                self.run = wandb.init(
+                    dir=self._their("root_dir", self._folder.absolute()),
+                    entity=where.entity,
+                    project=where.project,
+                    id=where.run_id,
+                    name=where.name,
+                    group=fitting_group(str(where.group)),
+                    tags=where.tags,
+                    resume="allow" if self._mode == "online" else None,
+                    reinit="create_new",  # a run that the user has open is left alone
+                    settings=settings,
+                    **self._details,
+                )
+        except wandb.Error as error:
+            raise self._explained(wandb_client.one_line(error), str(where.project)) from error
+        self.run.log({}, commit=False)  # until the first call, a resumed run's `step` is 0
+        return self.run.step
+
+    def _their(self, name: str, our_default: Any) -> Any:
+        is_set = name in self._settings.model_fields_set
+        return getattr(self._settings, name) if is_set else our_default
+
+    def _explained(self, reason: str, project: str) -> RunError:
+        """The client gives a status only in the words of its message."""
+        server = self._settings.base_url
+        if re.search(r"(HTTP|error) 429", reason):
+            return RateLimitError(f"{server} limits the rate of your requests.")
+        if re.search(r"(HTTP|error) 410|^Gone|created and deleted", reason):
+            return _DeletedError(reason)
+        if re.search(r"(HTTP|error) 401", reason):
+            return UnavailableError(f"{server} refuses your key.")
+        if re.search(r"deadline exceeded|timed out|while retrying", reason):
+            return UnavailableError(f"{server} cannot be reached: {reason.rpartition(': ')[2]}")
+        return RunError(f"Cannot write to the project {project}: {reason}")
+
+    def log(self, values: dict[str, Any], step: int) -> None:
+        self.run.log(values, step=step, commit=True)
+        self.next_step = step + 1
+
+    def finish(self, summary: Mapping[str, Any], exit_code: int) -> None:
+        self.run.summary.update(dict(summary))
+        try:
+            self.run.finish(exit_code)
+        except TimeoutError:
+            raise RunError("The upload did not end in time.") from None
+
+    def confirm(self, summary: Mapping[str, Any], exit_code: int) -> None:
+        """Opens the finished run again, because `finish` succeeds even if rows were refused."""
+        for pause in _CONFIRMING_PAUSES:
+            time.sleep(pause)
+            arrived = self._init()
+            self.finish(summary, exit_code)
+            if arrived >= self.next_step:
+                return
+        raise RunError("The server does not show all that it was sent.")
