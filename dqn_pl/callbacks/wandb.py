@@ -42,7 +42,6 @@ class WandbLogging(StepCallback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._waits_for_saves = waits_for_saves(self._config, pl_module.device.type)
         terminal.say(f"W&B     {self.open()}")
-        self._send()
 
     def open(self) -> str:
         """Says where the run goes."""

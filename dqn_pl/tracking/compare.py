@@ -40,6 +40,8 @@ class Report(Protocol):
 
 def publish(sweep: StudyFolder, report: Report, keys: Sequence[WandbConfig]) -> None:
     """The end of a sweep. It first sends whatever an outage has kept from its trials."""
+    if isinstance(keys, str):  # goes once cli/sweep.py gives the keys
+        keys = [WandbConfig(mode=keys)]
     our_mode = min((each.mode for each in keys), key=_MOST_PRIVATE_FIRST.index)
     if our_mode == "disabled" or not begun_trials(sweep):
         return

@@ -4,7 +4,7 @@ import re
 import secrets
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +63,17 @@ class Connection(ExitStack):
         except _DeletedError:
             self.chosen.run_id, self.chosen.sweep_id = secrets.token_hex(8), None
             self.next_step = self._init()
+        self.callback(self._abandon)
         if self._mode == "online":  # the defaults are kept only now that the server has the run
             self.chosen.entity, self.chosen.project = self.run.entity, self.run.project
             self.chosen.write(self._folder)
         self.run.define_metric("agent_steps")
         self.run.define_metric("*", step_metric="agent_steps")
+
+    def _abandon(self) -> None:
+        """After an error. It does nothing to a run that has finished."""
+        with suppress(Exception):
+            self.run.finish(1)
 
     def _lock(self) -> None:
         try:

@@ -1,7 +1,5 @@
 """Sends a run's folder to W&B: its config, rows, videos, summary and agent."""
 
-import heapq
-import math
 from pathlib import Path
 from typing import Any
 
@@ -34,43 +32,46 @@ class Upload(Connection):
         defaults = Destination(run_id=run.wandb_id, name=name, group=group)
         super().__init__(run.path, chosen, defaults, mode, is_live)
         self._earlier_videos: set[int] = set()
+        self._unfinished_line = b""
         self.new_rows = 0
 
     def start(self) -> None:
         source = self._source
-        self.open(_job_type(source), as_tree(self._config) | self._labels)
-        if self.run.offline:
-            self._steps = history.Steps(source)
-        else:
-            summary = dict(self.run.summary)
-            self._steps = history.steps_in(self.run.path, self.next_step, summary, source)
         with storage.reading(source.metrics):
             self._record = self.enter_context(source.metrics.open("a+b"))  # it may not exist yet
         self._record.seek(0)
-        self._unfinished_line = b""
+        earlier_rows = self._read_rows()  # a damaged record must not make a run in W&B
+        self.open(_job_type(source), as_tree(self._config) | self._labels)
         if self.run.offline:  # the files of an earlier start hold the earlier rows and videos
-            for row in self._new_rows():
-                self._steps.of_row(row)
+            self._steps = history.Steps(source)
             self._earlier_videos = set(history.videos_of(source))
+            for row in earlier_rows:
+                self._steps.of_row(row)
+        else:
+            summary = dict(self.run.summary)
+            self._steps = history.steps_in(self.run.path, self.next_step, summary, source)
+            self._send_rows(earlier_rows)
 
-    def _new_rows(self) -> list[history.Row]:
+    def send(self) -> None:
+        """The rows that the record has gained."""
+        self._send_rows(self._read_rows())
+
+    def _read_rows(self) -> list[history.Row]:
         added = self._unfinished_line + self._record.read()
         self._unfinished_line = added.rpartition(b"\n")[2]
         return parse_rows(added, self._source.metrics)
 
-    def send(self, is_last: bool = False) -> None:
-        """The rows that the record has gained, with the videos that were made before them."""
-        rows = self._new_rows()
-        if not (rows or is_last):
+    def _send_rows(self, rows: list[history.Row]) -> None:
+        """Each video goes before the first row of a later step."""
+        if not rows:
             return
-        until = math.inf if is_last else rows[-1]["agent_steps"]
-        videos = sorted(item for item in history.videos_of(self._source).items() if item[0] < until)
-        timed_rows = [(row["agent_steps"], row) for row in rows]
-        for agent_steps, item in heapq.merge(timed_rows, videos, key=lambda pair: pair[0]):
-            if isinstance(item, Path):
-                self._send_video(agent_steps, item)
-            elif (step := self._steps.of_row(item)[1]) >= self.next_step:
-                self.log(item, step)
+        videos = sorted(history.videos_of(self._source).items())
+        for row in rows:
+            while videos and videos[0][0] < row["agent_steps"]:
+                self._send_video(*videos.pop(0))
+            _, step = self._steps.of_row(row)
+            if step >= self.next_step:
+                self.log(row, step)
                 self.new_rows += 1
 
     def _send_video(self, agent_steps: int, path: Path) -> None:
@@ -89,7 +90,9 @@ class Upload(Connection):
         # Read first, so that the summary of a run that is training cannot get ahead of its rows.
         contents, summary = fingerprint(source), _summary(source)
         if sends_the_rest:
-            self.send(is_last=True)
+            self.send()
+            for video in sorted(history.videos_of(source).items()):
+                self._send_video(*video)
         status = int(summary["diverged"]) if summary else status_without_a_result
         if self._config.wandb.log_model and summary and source.best.exists():
             agent = wandb.Artifact(artifact.name_for(self.run.id), type="model")
