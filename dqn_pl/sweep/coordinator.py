@@ -11,7 +11,7 @@ from dqn_pl.sweep.display import StudyDisplay
 from dqn_pl.sweep.local import Launcher
 from dqn_pl.sweep.plan import Job, Plan
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.05
 
 
 class Coordinator:

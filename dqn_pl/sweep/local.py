@@ -1,13 +1,22 @@
 """Runs trials as processes on this machine."""
 
+import multiprocessing
 import os
-import subprocess
 import sys
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dqn_pl.support import terminal
+from dqn_pl.sweep import worker
 from dqn_pl.training.resources import usable_cores
+
+# A fork of a server that has done the imports starts at once. Only Linux forks safely.
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
 
 class Launcher(Protocol):
@@ -21,14 +30,37 @@ class Launcher(Protocol):
         """Asks it to save and end."""
 
 
+class _Running(NamedTuple):
+    process: BaseProcess
+    stop: Connection  # closing it asks for a save; on Windows, a signal would kill the process
+    gpu: str | None
+
+
+@contextmanager
+def _inherited_by_new_processes(environment: dict[str, str]) -> Iterator[None]:
+    """They get these variables, and no main module: multiprocessing would run its script again."""
+    main, variables = sys.modules["__main__"], dict(os.environ)
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    os.environ.update(environment)
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        for name in environment.keys() - variables.keys():
+            del os.environ[name]
+        os.environ.update(variables)
+
+
 class LocalLauncher:
     def __init__(self, workers: int, gpus: int) -> None:
         self._workers = workers
         self._threads = max(1, usable_cores() // workers)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._gpus = (visible.split(",") if visible else [str(i) for i in range(gpus)])[:gpus]
-        self._processes: dict[Path, subprocess.Popen[bytes]] = {}
-        self._gpu_of: dict[Path, str] = {}
+        self._running: dict[Path, _Running] = {}
+        self._context: Any = multiprocessing.get_context(START_METHOD)
+        if START_METHOD == "forkserver":
+            self._context.set_forkserver_preload(["dqn_pl.sweep.preload"])
 
     def places(self, own_threads: int | None, device: str) -> list[str]:
         """What each worker gets, in words."""
@@ -37,34 +69,32 @@ class LocalLauncher:
         return [f"{devices[i % len(devices)]}, with {threads}" for i in range(self._workers)]
 
     def start(self, config_file: Path) -> None:
-        # Through the environment, so that a resumed trial keeps the thread count that it recorded.
-        env = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self._threads))
-        if self._gpus:
-            busy = [gpu for file, gpu in self._gpu_of.items() if self.is_running(file)]
-            env["CUDA_VISIBLE_DEVICES"] = self._gpu_of[config_file] = min(
-                self._gpus, key=busy.count
-            )
-        with config_file.with_suffix(".log").open("wb") as log:
-            self._processes[config_file] = subprocess.Popen(
-                [sys.executable, "-u", "-m", "dqn_pl.sweep.worker", str(config_file)],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env=env,
-                start_new_session=True,  # Ctrl-C reaches the coordinator, which passes it on
-            )
+        # Not through the config, so that a resumed trial keeps the thread count that it recorded.
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self._threads))
+        environment = os.environ | threads
+        busy = [running.gpu for running in self._running.values()]
+        if gpu := min(self._gpus, key=busy.count, default=None):
+            environment["CUDA_VISIBLE_DEVICES"] = gpu
+        config_file.with_suffix(".log").write_bytes(b"")
+        far_end, stop = self._context.Pipe(duplex=False)
+        process = self._context.Process(
+            target=worker.train_until_told, args=(config_file, far_end, environment)
+        )
+        with _inherited_by_new_processes(threads), far_end:
+            process.start()
+        self._running[config_file] = _Running(process, stop, gpu)
 
     def is_running(self, config_file: Path) -> bool:
-        process = self._processes[config_file]
-        if process.poll() is None:
+        if config_file not in self._running:
+            return False
+        if (status := self._running[config_file].process.exitcode) is None:
             return True
-        if process.stdin and not process.stdin.closed:
-            process.stdin.close()
-            if process.returncode < 0:
-                with config_file.with_suffix(".log").open("a") as log:
-                    log.write(f"\nKilled by signal {-process.returncode}.\n")
+        self._running.pop(config_file).stop.close()
+        if status < 0:
+            with config_file.with_suffix(".log").open("a", encoding="utf-8") as log:
+                log.write(f"\nKilled by signal {-status}.\n")
         return False
 
     def stop(self, config_file: Path) -> None:
-        if pipe := self._processes[config_file].stdin:  # on Windows, a signal would kill it
-            pipe.close()
+        if running := self._running.get(config_file):
+            running.stop.close()

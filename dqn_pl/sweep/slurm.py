@@ -42,6 +42,13 @@ def _leave(status: int) -> None:
     os._exit(status)  # past submitit, which would record the job as done
 
 
+def _ask_slurm(*command: str) -> subprocess.CompletedProcess[str]:
+    """Without the user's default filters, under which a running job could seem to have ended."""
+    filters = "SQUEUE_", "SCANCEL_"
+    variables = {name: text for name, text in os.environ.items() if not name.startswith(filters)}
+    return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+
 class SlurmLauncher:
     """A job's name comes from its file, so a new coordinator adopts the jobs still queued."""
 
@@ -51,6 +58,8 @@ class SlurmLauncher:
 
         if not shutil.which("sbatch"):
             raise InputError("--slurm needs Slurm's commands, and sbatch is not on the PATH.")
+        if "%" in str(folder.resolve()):  # submitit and Slurm would take it for a job's number
+            raise InputError(f"--slurm cannot use a folder with % in its path: {folder.resolve()}")
         self._executor = submitit.SlurmExecutor(folder / "slurm")
         extra = {"requeue": True, **parameters.get("additional_parameters", {})}
         try:
@@ -81,13 +90,11 @@ class SlurmLauncher:
     def is_running(self, config_file: Path) -> bool:
         # squeue, because submitit asks sacct, which needs an accounting database.
         if time.monotonic() - self._asked_at > _QUEUE_SECONDS:
-            answer = subprocess.run(
-                ["squeue", "--me", "-h", "-o", "%j"], capture_output=True, text=True
-            )
+            answer = _ask_slurm("squeue", "--me", "--all", "--noheader", "--format", "%j")
             if answer.returncode == 0:  # a controller that is briefly down has ended no job
                 self._queued = set(answer.stdout.split())
             self._asked_at = time.monotonic()
         return self._name(config_file) in self._queued
 
     def stop(self, config_file: Path) -> None:
-        subprocess.run(["scancel", "--me", "--name", self._name(config_file)], check=False)
+        _ask_slurm("scancel", "--me", "--name", self._name(config_file))

@@ -1,9 +1,10 @@
-"""A trial's process: `python -m dqn_pl.sweep.worker CONFIG`."""
+"""What a trial's process does."""
 
 import os
 import signal
 import sys
 import threading
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from dqn_pl.config import identity, load_config
@@ -32,11 +33,21 @@ def train(config_file: str) -> int:
     return exit_status(work)
 
 
-def _stop_when_told() -> None:
-    os.read(0, 1)  # returns when the coordinator closes the pipe, or ends in any way
+def train_until_told(config_file: Path, stop: Connection, environment: dict[str, str]) -> None:
+    """The whole of a local trial's process. It saves and ends when `stop`'s other end is closed."""
+    os.environ.update(environment)
+    log = config_file.with_suffix(".log").open("a", buffering=1, encoding="utf-8")
+    for descriptor in 1, 2:  # for what libraries print without Python
+        os.dup2(log.fileno(), descriptor)
+    sys.stdout = sys.stderr = log
+    threading.Thread(target=_stop_when_closed, args=[stop], daemon=True).start()
+    sys.exit(train(str(config_file)))
+
+
+def _stop_when_closed(stop: Connection) -> None:
+    """The coordinator's end also closes if it is killed.
+
+    Standard input would not do: on Windows, NumPy hangs on import while a thread reads from that.
+    """
+    wait([stop])
     signal.raise_signal(signal.SIGTERM)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_stop_when_told, daemon=True).start()
-    sys.exit(train(sys.argv[1]))
