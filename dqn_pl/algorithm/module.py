@@ -17,6 +17,7 @@ from dqn_pl.algorithm.target_network import follow, frozen_copy
 from dqn_pl.config import Config
 from dqn_pl.datasets.reading import sample_frames
 from dqn_pl.networks import QNetwork, build_network
+from dqn_pl.networks.heads import Backup
 from dqn_pl.networks.losses import assert_shape
 from dqn_pl.replay import Batch, Experience, Windows
 from dqn_pl.replay.batch import send
@@ -32,6 +33,7 @@ class Update(NamedTuple):
     loss: Tensor
     transitions: Losses
     unclipped_norm: Tensor | None  # of the gradient, if it was clipped
+    backup: Backup | None  # None if the head's own loss was not used
 
 
 class DQNModule(CheckpointedModule):
@@ -45,7 +47,8 @@ class DQNModule(CheckpointedModule):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.automatic_optimization = False
-        self.epsilon = config.epsilon.start
+        self.scheduled_epsilon = config.epsilon.start
+        self.chosen_epsilon: float | None = None
         self.last_update: Update | None = None
         with seeds.seeded(seeds.derive(config.seed, "initialisation")):
             self.online = self.build_network()
@@ -82,7 +85,8 @@ class DQNModule(CheckpointedModule):
         norm = None if limit is None else clip_grad_norm_(weights, limit)
         for optimizer in stepped:
             optimizer.step()
-        return Update(loss.detach(), Losses(losses.detach(), errors.detach()), norm)
+        transitions = Losses(losses.detach(), errors.detach())
+        return Update(loss.detach(), transitions, norm, self.online.head.take_backup())
 
     def objective(self, online: QNetwork, target: QNetwork, batch: Batch | Windows) -> Losses:
         """Each transition's loss, or each window's. With no target network, it is `online`."""
@@ -133,6 +137,17 @@ class DQNModule(CheckpointedModule):
             self.logged.add(self._trainer, name, value)
 
     # Acting
+
+    @property
+    def epsilon(self) -> float:
+        """The chance of a random action. A value given to it overrules the schedule, until None."""
+        return self.scheduled_epsilon if self.chosen_epsilon is None else self.chosen_epsilon
+
+    @epsilon.setter
+    def epsilon(self, value: float | None) -> None:
+        if value is not None and not 0 <= value <= 1:
+            raise InputError(f"module.epsilon must be between 0 and 1, not {value}.")
+        self.chosen_epsilon = None if value is None else float(value)
 
     def forward(self, observations: Tensor) -> Tensor:
         q: Tensor | None = self.graphs and self.graphs.forward(observations)

@@ -15,6 +15,9 @@ def _groups(trainer: Any) -> list[dict[str, Any]]:
 
 
 class Annealing(StepCallback):
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._module = pl_module
+
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         """The optimisers are still as they were built: a resume restores them after this."""
         self._first_rates = [group["lr"] for group in _groups(trainer)]
@@ -30,8 +33,15 @@ class Annealing(StepCallback):
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         config = module.config
         step = max(0, module.clock.steps - config.replay.warmup_steps)
-        module.epsilon = schedules.epsilon(config.epsilon, step)
+        module.scheduled_epsilon = schedules.epsilon(config.epsilon, step)
         if config.optimizer.lr_anneal_steps is not None:
             factor = schedules.rate_factor(config.optimizer, step)
             for group, rate in zip(_groups(module.trainer), self._first_rates, strict=False):
                 group["lr"] = rate * factor
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"chosen_epsilon": self._module.chosen_epsilon}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict["chosen_epsilon"] is not None:  # a branch's new class may choose its own
+            self._module.epsilon = state_dict["chosen_epsilon"]

@@ -37,12 +37,14 @@ def huber(errors: Tensor, threshold: float = 1.0) -> Tensor:
 def project(values: Tensor, masses: Tensor, support: Tensor) -> Tensor:
     """Shares each mass between the two atoms nearest its value (Bellemare et al. 2017, eq. 7).
 
-    Values and masses are [B, Z], and the support is Z evenly spaced atoms.
+    Values and masses are [B, Z], and the support is Z rising atoms. The mean is kept, but for
+    values beyond the outer atoms, which are moved onto them.
     """
     assert_shape((len(values), len(support)), values, masses)
-    last = len(support) - 1
-    positions = ((values - support[0]) / (support[-1] - support[0]) * last).clamp(0, last)
-    distances = (positions.unsqueeze(2) - torch.arange(last + 1, device=support.device)).abs()
+    below = torch.bucketize(values, support[1:-1])
+    lower, upper = support[below], support[below + 1]
+    positions = below + ((values - lower) / (upper - lower)).clamp(0, 1)
+    distances = (positions.unsqueeze(2) - torch.arange(len(support), device=support.device)).abs()
     return ((1 - distances).clamp(min=0) * masses.unsqueeze(2)).sum(1)
 
 

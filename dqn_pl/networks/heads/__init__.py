@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from dqn_pl.config.sections.model import ModelConfig
 from dqn_pl.networks.fully_connected import LayerPlan
-from dqn_pl.networks.heads.base import Head
+from dqn_pl.networks.heads.base import Backup, Head
 from dqn_pl.networks.heads.categorical import CategoricalHead
 from dqn_pl.networks.heads.hl_gauss import HLGaussHead
 from dqn_pl.networks.heads.implicit_quantile import ImplicitQuantileHead
 from dqn_pl.networks.heads.quantile import QuantileHead
 from dqn_pl.networks.heads.scalar import ScalarHead
 
-__all__ = ["HEADS", "CategoricalHead", "Head", "ScalarHead"]
+__all__ = ["HEADS", "Backup", "CategoricalHead", "Head", "ScalarHead"]
 
 HEADS: dict[str, Callable[[LayerPlan, ModelConfig], Head]] = {
     "scalar": lambda plan, model: ScalarHead(plan.build(1), squared=model.loss == "squared"),

@@ -15,8 +15,23 @@ class HeadLoss(NamedTuple):
     errors: Tensor  # [B]; prioritised replay goes by their size
 
 
+class Backup(NamedTuple):
+    """A minibatch's Bellman backup in units of reward, for the log. Each is [B], and detached."""
+
+    q: Tensor  # of the actions taken
+    td_errors: Tensor  # the target's mean, less q
+    rewards: Tensor  # as the loss was given them, with any bonus that an objective added
+
+
 class Head(nn.Module, abc.ABC):
     """Turns features [B, F] into outputs, whose form only the head itself needs to know."""
+
+    backup: Backup | None = None  # a `loss` that leaves it here spares the log a pass of its own
+
+    def take_backup(self) -> Backup | None:
+        """That of the newest loss, once."""
+        backup: Backup | None = vars(self).pop("backup", None)
+        return backup
 
     def last_hidden(self, features: Tensor) -> Tensor:
         """The last hidden layer of `self.layers`. A head without those has none but its input."""

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from dqn_pl.networks.heads.base import HeadLoss
-from dqn_pl.networks.heads.categorical import CategoricalHead
+from dqn_pl.networks.heads.base import Backup, HeadLoss
+from dqn_pl.networks.heads.categorical import UNIT, CategoricalHead
 from dqn_pl.networks.losses import cross_entropy, gaussian_histogram, select, td_errors
 from dqn_pl.replay.batch import Batch
 
@@ -22,6 +22,18 @@ class HLGaussHead(CategoricalHead):
         logits = select(outputs, batch.actions)
         q, next_q = self.q_values(logits), self.q_values(select(next_outputs, next_actions))
         targets = batch.rewards + batch.discounts * next_q
-        masses = gaussian_histogram(targets, self.support, _DEVIATION_IN_BINS)
+        masses = gaussian_histogram(self._on_the_grid(targets), self.grid, _DEVIATION_IN_BINS)
         errors = td_errors(q, batch.rewards, batch.discounts, next_q)
+        self.backup = Backup(q.detach(), errors.detach(), batch.rewards)
         return HeadLoss(cross_entropy(logits, masses), errors)
+
+    def _on_the_grid(self, targets: Tensor) -> Tensor:
+        """Where to centre each Gaussian, so that the histogram's mean is the target."""
+        if not self.logarithmic:
+            return targets
+        # Spreading x raises the mean of sinh(x) by a fixed factor, which each backup would apply
+        # again. One part is the Gaussian's, and the other comes of rounding to a bin.
+        width = self.grid[1] - self.grid[0]
+        spread = ((_DEVIATION_IN_BINS * width) ** 2 / 2).exp()
+        rounding = (width / 2).sinh() / (width / 2)
+        return (targets / (UNIT * spread * rounding)).asinh()

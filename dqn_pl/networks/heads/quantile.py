@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from dqn_pl.networks.heads.base import Head, HeadLoss
+from dqn_pl.networks.heads.base import Backup, Head, HeadLoss
 from dqn_pl.networks.losses import quantile_regression, select
 from dqn_pl.replay.batch import Batch
 
@@ -41,6 +41,8 @@ class QuantileHead(Head):
         targets = batch.rewards.unsqueeze(1) + batch.discounts.unsqueeze(1) * next_returns
         quantiles = select(outputs.values, batch.actions)
         losses = quantile_regression(quantiles, outputs.levels, targets, self.huber_threshold)
+        q = quantiles.detach().mean(1)
+        self.backup = Backup(q, targets.detach().mean(1) - q, batch.rewards)
         return HeadLoss(losses, losses)
 
     def under_policy(self, outputs: Quantiles, policy: Tensor) -> Quantiles:

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from dqn_pl.networks.heads.base import Head, HeadLoss
+from dqn_pl.networks.heads.base import Backup, Head, HeadLoss
 from dqn_pl.networks.losses import huber, select, td_errors
 from dqn_pl.replay.batch import Batch
 
@@ -26,6 +26,7 @@ class ScalarHead(Head):
     ) -> HeadLoss:
         q, next_q = select(outputs, batch.actions), select(next_outputs, next_actions)
         errors = td_errors(q, batch.rewards, batch.discounts, next_q)
+        self.backup = Backup(q.detach(), errors.detach(), batch.rewards)
         return HeadLoss(errors.square() if self.squared else huber(errors), errors)
 
     def under_policy(self, outputs: Tensor, policy: Tensor) -> Tensor:
