@@ -1,5 +1,6 @@
 """A stand-in for the W&B service on loopback: enough of it for the real client to log runs."""
 
+import base64
 import gzip
 import json
 import os
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import pytest
+import wandb
 
 KEY = "k" * 40
 USER = "me"
@@ -39,6 +41,9 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs = {}  # by entity, project and id
+        self.deleted = set()  # the ids that it refuses
+        self.artifacts = []  # what CreateArtifact was given
+        self.uploads = {}  # the bytes of each file, by its URL's path
         self.views = []
         self.requests, self.bodies = [], []
         self.stop_is_pressed = False
@@ -61,9 +66,6 @@ class Server(ThreadingHTTPServer):
         if operation == "RunResumeStatus":
             run = self.runs.get((entity, project, given["name"]))
             return {"model": owner | {"bucket": run and _resume_status(run)}}
-        if operation in ("Run", "RunFiles"):
-            run = self.runs.get((entity, project, given["name"]))
-            return {"project": {"run": run and _resume_status(run) | _as_the_api_sees(run)}}
         if operation == "RunStoppedStatus":
             return {"project": {"run": {"stopped": self.stop_is_pressed}}}
         if operation == "UpsertBucket":
@@ -75,15 +77,48 @@ class Server(ThreadingHTTPServer):
             base = f"{self.url}/upload/{entity}/{project}/{given['run']}"
             files = [{"name": name, "uploadUrl": f"{base}/{name}"} for name in given["files"]]
             return {"createRunFiles": {"runID": "r", "uploadHeaders": [], "files": files}}
-        if operation == "ArtifactType":
-            return {"project": None}
-        if operation == "CreateArtifact":  # a table's; "committed" spares the upload
-            artifact = {"id": "a", "state": "COMMITTED", "artifactSequence": {}}
-            return {"createArtifact": {"artifact": artifact}}
+        if "Artifact" in operation:
+            return self.answer_about_artifacts(operation, given.get("input", given))
         if operation == "UpsertView2":
             self.views.append(given | {"spec": json.loads(given["spec"])})
             return {"upsertView": {"view": {"id": "v", "name": given["name"]}, "inserted": True}}
         return {"serverInfo": {"features": []}} if operation == "ServerFeaturesQuery" else {}
+
+    def answer_about_artifacts(self, operation, given):
+        """An artifact's id is its place in `artifacts`."""
+        if operation == "CreateArtifact":
+            self.artifacts.append(given)
+            made = {"id": str(len(self.artifacts) - 1), "state": "PENDING", "artifactSequence": {}}
+            return {"createArtifact": {"artifact": made}}
+        if operation == "CreateArtifactManifest":
+            file = {"id": "f", "uploadUrl": f"{self.url}/manifests/{given['artifactID']}"}
+            return {"createArtifactManifest": {"artifactManifest": {"id": "m", "file": file}}}
+        if operation == "CreateArtifactFiles":
+            folder = f"{self.url}/artifacts/{USER}"
+            nodes = [
+                {"uploadUrl": f"{folder}/{base64.b64decode(file['md5']).hex()}", "artifact": {}}
+                for file in given["artifactFiles"]
+            ]
+            return {"createArtifactFiles": {"files": {"edges": [{"node": n} for n in nodes]}}}
+        if operation == "FetchArtifactManifest":
+            file = {"directUrl": f"{self.url}/manifests/{given['id']}"}
+            return {"artifact": {"currentManifest": {"file": file}}}
+        if operation == "ArtifactByID":
+            return {
+                "artifact": _membership(given["id"], self.artifacts[int(given["id"])])["artifact"]
+            }
+        if operation == "ArtifactMembershipByName":
+            wanted = given["entity"], given["project"], given["name"].removesuffix(":latest")
+            found = None
+            for number, made in enumerate(self.artifacts):
+                if (
+                    made["entityName"],
+                    made["projectName"],
+                    made["artifactCollectionName"],
+                ) == wanted:
+                    found = _membership(str(number), made)
+            return {"project": {"artifactCollectionMembership": found}}
+        return {"project": None}
 
     def stream(self, path, given):
         run, files = self.runs[tuple(path.split("/")[2:5])], given.get("files", {})
@@ -108,9 +143,25 @@ def _resume_status(run):
     }
 
 
-def _as_the_api_sees(run):
-    files = [{"node": {"name": name, "sizeBytes": size}} for name, size in run.files.items()]
-    return {"state": "running", "files": {"edges": files, "pageInfo": {"hasNextPage": False}}}
+def _membership(number, made):
+    entity = {"name": made["entityName"]}
+    project = {"id": "p", "internalId": "p", "name": made["projectName"], "entity": entity}
+    name = made["artifactCollectionName"]
+    collection = {"__typename": "ArtifactSequence", "name": name, "project": project}
+    shared = {"id": number, "versionIndex": 0, "createdAt": "2025-01-01T00:00:00", "aliases": []}
+    unset = dict.fromkeys(["description", "metadata", "historyStep", "commitHash", "updatedAt"])
+    artifact = {
+        "artifactSequence": collection,
+        "artifactType": {"name": made["artifactTypeName"]},
+        "digest": made["digest"],
+        "state": "COMMITTED",
+        "ttlDurationSeconds": -2,
+        "ttlIsInherited": False,
+        "tags": [],
+        "size": 1,
+        "fileCount": 1,
+    }
+    return shared | {"artifactCollection": collection, "artifact": shared | unset | artifact}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -118,7 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def _reply(self, status, content):
-        body = json.dumps(content).encode()
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -140,6 +191,13 @@ class _Handler(BaseHTTPRequestHandler):
         for start, status in dict(server.failing).items():
             if name.startswith(start):
                 return self._reply(status, {"errors": [{"message": self.responses[status][0]}]})
+        if name == "UpsertBucket" and given["variables"]["name"] in server.deleted:
+            message = "run was previously created and deleted; try a new run id"
+            return self._reply(410, {"errors": [{"message": message}]})
+        if self.command == "GET" and path in server.uploads:
+            return self._reply(200, server.uploads[path])
+        if self.command == "PUT":
+            server.uploads[path] = body
         if path == "/graphql":
             return self._reply(200, {"data": server.answer(name, given.get("variables") or {})})
         if path.endswith("/file_stream"):
@@ -159,7 +217,7 @@ def server(monkeypatch, tmp_path_factory):
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     for name in [name for name in os.environ if name.startswith("WANDB_")]:
         monkeypatch.delenv(name)
-    for name in "HOME", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR":
+    for name in "HOME", "USERPROFILE", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR":
         monkeypatch.setenv(name, str(home))
     settings = {
         "NETRC": str(home / "netrc"),
@@ -174,5 +232,6 @@ def server(monkeypatch, tmp_path_factory):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     yield server
+    wandb.teardown()  # a test may have begun a session, as a user would
     server.shutdown()
     server.server_close()

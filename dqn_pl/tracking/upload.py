@@ -94,16 +94,23 @@ class Upload(Connection):
             for video in sorted(history.videos_of(source).items()):
                 self._send_video(*video)
         status = int(summary["diverged"]) if summary else status_without_a_result
-        if self._config.wandb.log_model and summary and source.best.exists():
-            agent = wandb.Artifact(artifact.name_for(self.run.id), type="model")
-            agent.add_file(str(source.best), artifact.FILE)
-            self.run.log_artifact(agent)
-        self.finish(summary, status)
+        try:
+            if self._config.wandb.log_model and summary and source.best.exists():
+                self._send_agent()
+        finally:
+            self.finish(summary, status)
         if self._mode == "online":
             if self.new_rows:
                 self.confirm(summary, status)
             self.chosen.confirmed = contents if sends_the_rest else None
             self.chosen.write(source.path)
+
+    def _send_agent(self) -> None:
+        agent = wandb.Artifact(artifact.name_for(self.run.id), type="model")
+        agent.add_file(str(self._source.best), artifact.FILE)
+        self.run.log_artifact(agent)
+        if not self.run.offline:  # `finish` would keep quiet about a refusal
+            agent.wait(timeout=round(self.run.settings.finish_timeout) or None)
 
 
 def fingerprint(run: RunFolder) -> str:

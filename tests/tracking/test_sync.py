@@ -1,19 +1,21 @@
 """`sync`, and a sweep's comparison in W&B, against a stand-in server on loopback."""
 
+import json
 import shutil
+from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
-from helpers import ROOT, cartpole, summary, untimed
+from helpers import ROOT, cartpole, summary, sweep_file, untimed
 from toys import callback
-from wandb_server import USER
+from wandb_server import USER, Run
 from wandb_server import server as server
 
 from dqn_pl import fit, read_metrics
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.runs.metrics import MetricsFile
-from dqn_pl.tracking.history import Held, Ledger, Line, RecordReader
+from dqn_pl.tracking import history, sync
 
 
 def released(name, to):
@@ -37,23 +39,70 @@ def test_an_offline_run_that_was_killed_and_resumed_arrives_once(server, monkeyp
     assert server.run.summary["final_score"] == summary(run)["final_score"]
 
 
-def test_a_released_run_keeps_its_project_and_a_video_that_was_cut_off_follows(
-    server, monkeypatch, cli
-):
+def test_a_released_run_keeps_its_project_and_its_videos_go_once(server, monkeypatch, cli):
     run = released("run-1", "run")
     (run / "videos").mkdir()
     for name in "step-000000030.webm", "step-000000060.mp4", ".step-000000090.partial.mp4":
         (run / "videos" / name).write_text(name)
     monkeypatch.setenv("WANDB_PROJECT", "lab")
-    server.failing = {"/upload": 403}
-    status, _, error = cli("sync", run)
-    assert status == 1 and "1 of 1 run did not upload" in error and not server.run.files
-    server.failing = {}
     assert cli("sync", run)[0] == 0
-    assert next(iter(server.runs))[1] == "dqn_pl" and server.run.rows == read_metrics(run)
+    assert next(iter(server.runs))[1] == "dqn_pl"
     videos = [row["video"]["path"] for row in server.run.history if "video" in row]
-    assert [Path(path).suffix for path in videos[-2:]] == [".webm", ".mp4"]
-    assert all(server.run.files[path] for path in videos[-2:])
+    assert [Path(path).suffix for path in videos] == [".webm", ".mp4"]
+    assert all(server.run.files[path] for path in videos)
+    shutil.rmtree(run / "videos")  # the rows after them keep their steps
+    assert "up to date" in cli("sync", run)[1] and server.run.rows == read_metrics(run)
+
+
+@pytest.mark.parametrize("summary_lag", [0, 1])
+def test_a_run_that_an_earlier_release_began_in_wandb_goes_on(server, cli, summary_lag):
+    """They numbered every line that they sent: videos too, and repeated rows after a kill."""
+    run = released("run-1", "run")
+    (run / "videos").mkdir()
+    (run / "videos/step-000000001.webm").write_text("a video")
+    rows = read_metrics(run)
+    steps = sorted({row["agent_steps"] for row in rows})
+    had = [row for row in rows if row["agent_steps"] <= steps[2]]
+    last = [row for row in rows if row["agent_steps"] == steps[3]][:1]
+    sent = [{"agent_steps": 1, "video": {}}, had[0], *had, *last]
+    lines = [row | {"_step": step} for step, row in enumerate(sent)]
+    name = RunFolder(run).wandb_id
+    held = Run({"name": name}, list(lines), lines[-1 - summary_lag])
+    server.runs[USER, "dqn_pl", name] = held
+    for _ in range(2):
+        assert cli("sync", run)[0] == 0
+        assert held.rows == [had[0], *rows] and len(held.history) == len(rows) + 2
+
+
+def test_a_deleted_run_is_sent_under_a_new_id_once(server, cli):
+    run = released("run-1", "run")
+    assert cli("sync", run)[0] == 0
+    (_, _, deleted), _ = server.runs.popitem()
+    server.deleted.add(deleted)
+    for _ in range(2):
+        assert cli("sync", run)[0] == 0
+        assert server.run.rows == read_metrics(run) and server.run.details["name"] != deleted
+
+
+@pytest.mark.parametrize("limited", ["", "UpsertBucket"])
+def test_sync_waits_out_a_rate_limit(server, monkeypatch, cli, limited):
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
+    server.failing = {limited: 429}
+
+    def lift_the_limit(_seconds):
+        server.failing = {}
+        monkeypatch.delenv("WANDB_INIT_TIMEOUT")
+
+    monkeypatch.setattr(sync, "time", SimpleNamespace(sleep=lift_the_limit))
+    status, out, _ = cli("sync", run := released("run-1", "run"))
+    assert status == 0 and "limits the rate" in out and server.run.rows == read_metrics(run)
+
+
+def test_a_run_can_go_to_any_project_and_back(server, cli):
+    run = released("run-1", "run")
+    for project in "runs", "sweeps", "my é project", "runs":
+        assert cli("sync", run, "--project", project)[0] == 0
+        assert server.runs[USER, project, RunFolder(run).wandb_id].rows == read_metrics(run)
 
 
 def test_sync_goes_on_past_a_damaged_or_busy_run_and_can_be_told_a_project(server, cli):
@@ -61,8 +110,8 @@ def test_sync_goes_on_past_a_damaged_or_busy_run_and_can_be_told_a_project(serve
     released("run-1", "runs/b")
     with FileLock(released("run-1", "runs/a2") / ".wandb.lock"):
         status, out, error = cli("sync", "runs", "--project", "mine", "--entity", "team")
-    assert "runs/a2: Another process is uploading it" in error
-    assert status == 1 and "runs/a/metrics.jsonl is damaged at line 1" in error
+    assert f"{Path('runs/a2')}: Another process is uploading it" in error
+    assert status == 1 and "metrics.jsonl is damaged at line 1" in error
     assert "/team/mine/runs/" in out and server.run.rows == read_metrics("runs/b")
 
 
@@ -79,6 +128,8 @@ def test_a_sweep_gets_its_runs_its_report_and_its_view_once(server, cli):
     group = "it's lr=1 <b>"
     for config in sweep.glob("trials/*/config.yaml"):
         config.write_text(config.read_text().replace("group: ablation", f"group: {group}"))
+        with (config.parent / "metrics.jsonl").open("a") as record:
+            record.write(json.dumps({"agent_steps": 999, "train/mine": 1.5}) + "\n")
     status, out, error = cli("sync", sweep)
     assert (status, error) == (0, "")
     (view,) = server.views
@@ -97,54 +148,52 @@ def test_a_sweep_gets_its_runs_its_report_and_its_view_once(server, cli):
     assert {run.details["groupName"] for run in server.runs.values()} == {group}
     assert [each["value"] for each in runs["filters"]["filters"]] == [[group], "train"]
     panels = [p["config"] for s in section["panelBankConfig"]["sections"] for p in s["panels"]]
-    metrics = [panel["metrics"][0] for panel in panels]
-    assert (metrics[0], metrics[2], metrics[-1]) == (
-        "eval/score_mean",
-        "eval/held_out_max_q",
-        "train/loss",
-    )
-    assert all(any(metric in row for row in trials[0].rows) for metric in metrics)
+    shown = [panel["metrics"] for panel in panels]
+    assert ["eval/predicted_value", "eval/realized_return"] in shown
+    assert shown[-2:] == [["wall_seconds"], ["train/mine"]]
     assert {(panel["xAxis"], panel["groupArea"]) for panel in panels} == {("agent_steps", "minmax")}
 
-    server.requests.clear()
     assert cli("sync", sweep)[1].splitlines()[-1] == out.splitlines()[-1]
-    assert "UpsertBucket" not in server.requests
+    assert len(server.views) == len(report.rows) == 1
 
 
-def rows(*steps, seconds=0):
-    return [Line({"agent_steps": step, "wall_seconds": seconds}) for step in steps]
+def test_a_sweep_is_compared_even_if_one_trial_cannot_be_sent(server, cli):
+    sweep = released("studies-1/ablation", "study")
+    (min(sweep.glob("trials/*")) / "wandb.json").write_text("{")
+    status, out, error = cli("sync", sweep)
+    assert status == 1 and "1 of 2 runs did not upload" in error and "?nw=" in out
+    assert [run.details["jobType"] for run in server.runs.values()] == ["train", "summary"]
 
 
-@pytest.mark.parametrize(
-    ("entered", "held", "record", "missing"),
-    [
-        ([1, 2, 3], [1], [1, 2, 3], [2, 3]),  # cut off
-        ([1, 2, 2], [1, 2], [1, 2, 2, 3], [2, 3]),  # equal rows are not one row
-        ([1, 2, 3], [1, 2, 3], [1, 2, 4], [4]),  # an extension drops the last short interval
-        ([], [1, 2], [1, 2, 2, 3], [2, 3]),  # sent without a ledger
-        ([], [1, 2, 1, 2], [1, 2, 3], [3]),  # and some of them twice
-        ([1, 2], [], [1, 2], [1, 2]),  # another project
-    ],
-)
-def test_the_ledger_finds_what_the_server_lacks(entered, held, record, missing):
-    def sent(lines, count, steps):
-        ledger = Ledger(Path(), Held(count, {"agent_steps": steps}))
-        new = ledger.enter(lines)
-        ledger.save()
-        return new
+def test_a_tuned_sweep_compares_its_winners(server, cli, trials_in_this_process):
+    search = {"optimizer.lr": [0.001, 0.01]}
+    keys = {"wandb.mode": "auto", "total_steps": 80, "eval.every_steps": 80}
+    grid = {"model.double": [True, False]}
+    sweep_file(overrides=keys, grid=grid, search=search, trials=2, seeds=[0], fresh_seeds=[1])
+    status, out, error = cli("sweep", "--config", "s.yaml", "--sweep_dir", "study")
+    assert status == 0 and "?nw=" in out and "up to date" not in out, error
+    by_type = defaultdict(list)
+    for run in server.runs.values():
+        by_type[run.details["jobType"]].append(run)
+    assert (len(by_type["search"]), len(by_type["summary"])) == (4, 1)
+    winners = by_type["train"]
+    assert sorted(run.config["model"]["double"] for run in winners) == [False, True]
+    assert len({run.config["variant"] for run in winners}) == 2
 
-    sent(rows(*entered), 0, 0)
-    assert sent(rows(*record, seconds=9), len(held), max(held, default=0)) == rows(
-        *missing, seconds=9
-    )
-    assert sent(rows(*record), len(held + missing), max(record)) == []
+    (view,) = server.views
+    sections = view["spec"]["section"]["panelBankConfig"]["sections"]
+    shown = {m for section in sections for p in section["panels"] for m in p["config"]["metrics"]}
+    assert shown <= {key for row in winners[0].rows for key in row}
+    assert "Your own metrics" not in [section["name"] for section in sections]
 
 
-def test_a_row_that_is_half_written_waits():
+def test_a_dropped_row_keeps_its_step_even_if_rubbish_follows_it():
     run = RunFolder(".")
-    MetricsFile(run.metrics).append({"agent_steps": 1})
-    record = RecordReader(run)
-    for piece, expected in ('{"agent_steps"', [1]), (": 2}\n", [2]), ("", []):
-        with run.metrics.open("a") as file:
-            file.write(piece)
-        assert [line.agent_steps for line in record.read()] == expected
+    Path("wandb.json").touch()
+    saved, dropped, other = ({"agent_steps": 1, "x": x, "wall_seconds": x} for x in range(3))
+    lines = [json.dumps(row).encode() + b"\n" for row in (saved, dropped, dropped)]
+    run.metrics.write_bytes(b"".join(lines) + b"\0\0\n")
+    history.note_dropped_rows(run, len(lines[0]))
+    steps, again = history.Steps(run), dropped | {"wall_seconds": 9}
+    rows = saved, other, again, again, again
+    assert [steps.of_row(row)[1] for row in rows] == [0, 3, 1, 2, 4]
