@@ -120,7 +120,8 @@ class Connection(ExitStack):
                 )
         except wandb.Error as error:
             raise self._explained(wandb_client.one_line(error), str(where.project)) from error
-        self.run.log({}, commit=False)  # until the first call, a resumed run's `step` is 0
+        if self.run.resumed:  # its `step` is 0 until something is logged, even if that is ignored
+            self.run.log({}, step=-1)
         return self.run.step
 
     def _their(self, name: str, our_default: Any) -> Any:
