@@ -6,7 +6,6 @@ from typing import Any
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.callbacks.base import Periodic
 from dqn_pl.callbacks.evaluation import Evaluator
-from dqn_pl.config import identity
 from dqn_pl.replay import Episode
 from dqn_pl.runs.checkpoint import HEADER, write_checkpoint
 from dqn_pl.runs.folder import RunFolder
@@ -68,5 +67,4 @@ class Saver(Periodic):
         checkpoint[HEADER] = {
             "metrics_bytes": MetricsFile(self._run.metrics).sync(),
             "platform": self._platform,
-            "callbacks": identity.callback_digests(pl_module.config),
         }

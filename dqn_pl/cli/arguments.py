@@ -7,36 +7,49 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from dqn_pl.config.files import parse_flag
-from dqn_pl.config.loading import Flag
+from dqn_pl.config.files import parse_yaml
+from dqn_pl.config.keys import fields
 from dqn_pl.config.values import Count
+from dqn_pl.runs.loading import Flag
 from dqn_pl.support.errors import InputError
 
 # Taken as typed: a folder named 1e3 or a run named "a: b" is not YAML.
 _TEXT_KEYS = {
-    "recipe",
-    "variant",
-    "run_dir",
-    "init_from",
-    "branch_from",
-    "env.id",
-    "replay.dataset",
-} | {f"wandb.{key}" for key in ("project", "entity", "group", "name")}
+    *("recipe", "variant", "run_dir", "init_from", "branch_from", "env.id", "replay.dataset"),
+    *("wandb.project", "wandb.entity", "wandb.group", "wandb.name"),
+}
+_SWITCHES = {key for key, field in fields() if field.annotation is bool}
 
 
 def overrides(words: list[str]) -> list[dict[str, Any]]:
-    """`--KEY VALUE` and `--KEY=VALUE`, each as a source for `load_config`."""
-    sources: list[dict[str, Any]] = []
-    remaining = iter(words)
-    for word in remaining:
-        if not word.startswith("--"):
+    """`--KEY VALUE`, `--KEY=VALUE` and `--KEY ITEM ITEM`, each as a source for `load_config`."""
+    flags: list[tuple[str, list[str]]] = []
+    for word in words:
+        if word.startswith("--"):
+            key, equals, text = word[2:].partition("=")
+            flags.append((key, [text] if equals else []))
+        elif flags:
+            flags[-1][1].append(word)
+        else:
             raise InputError(f"Unexpected {word!r}. Give --config NAME or --section.key VALUE.")
-        key, equals, text = word[2:].partition("=")
-        if not equals and (text := next(remaining, "--")).startswith("--"):
+    return [Flag({key: _value(key, values)}) for key, values in flags]
+
+
+def _value(key: str, words: list[str]) -> Any:
+    if not words:
+        if key not in _SWITCHES:
             raise InputError(f"--{key} needs a value.")
-        as_typed = key in _TEXT_KEYS and text not in ("null", "None")
-        sources.append(Flag({key: text if as_typed else parse_flag(text, f"--{key}")}))
-    return sources
+        return True
+    text = " ".join(words)
+    if key in _TEXT_KEYS and text not in ("null", "None"):
+        if len(words) > 1:
+            raise InputError(f"--{key} takes one word. Put text with spaces in quotes.")
+        return text
+    # The shell splits an unquoted `[64, 64]` at its space.
+    is_split = text.startswith(("[", "{")) and not words[0].endswith(("]", "}"))
+    if len(words) == 1 or is_split:
+        return parse_yaml(text, f"--{key}")
+    return [parse_yaml(word.removesuffix(","), f"--{key}") for word in words]
 
 
 def count(text: str) -> int:
@@ -54,7 +67,8 @@ def add_run(parser: argparse.ArgumentParser, optional: bool = False) -> None:
         "run",
         metavar="RUN",
         nargs="?" if optional else None,
-        help="a run folder (its best agent, or else its last), a checkpoint file, or hf://USER/NAME",
+        help="a run folder (its best agent), a checkpoint, pong or breakout,"
+        " hf://USER/NAME[@REVISION] or wandb://ENTITY/PROJECT/RUN",
     )
     parser.add_argument(
         "--trust_code", action="store_true", help="import the class or module that it names"

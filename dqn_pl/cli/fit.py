@@ -8,9 +8,10 @@ import textwrap
 from pydantic_core import to_jsonable_python
 
 from dqn_pl.cli import arguments
-from dqn_pl.config import load_config, redaction
 from dqn_pl.config.files import dump_yaml, shipped
 from dqn_pl.config.keys import fields
+from dqn_pl.config.needs import in_effect
+from dqn_pl.runs.loading import load_config
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.signals import stop_signals
 from dqn_pl.tracking import trials
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             *lines,
             "  --trainer.KEY VALUE\n        Passed to lightning.Trainer.",
             "\nA number in a key picks an item of a list: --trainer.callbacks.0.init_args.tau 0.1",
+            "A list may be typed as words: --model.mlp_hidden 64 64",
             "A + appends to a list: --trainer.callbacks+=mine.Reset",
         ]
     )
@@ -45,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     config = load_config(*args.config, trials.chosen_keys(), *arguments.overrides(args.overrides))
     if args.print_config:
-        print(dump_yaml(redaction.public(config)), end="")
+        print(dump_yaml(in_effect(config)), end="")
         return
     if not args.config and not args.overrides:
         raise InputError("Give a recipe or a file. To begin: dqn-pl fit --config quick")

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from dqn_pl.cli import arguments
+from dqn_pl.runs import findings
 from dqn_pl.runs.discovery import discover
 from dqn_pl.runs.status import Status, run_status, sweep_status
 from dqn_pl.support import terminal
@@ -40,9 +41,11 @@ def _lines(found: list[Status]) -> list[str]:
     for status in found:
         rows.append(_row(status, status.path))
         # Beside others, a sweep shows only the trials that may need attention.
-        trials = [t for t in status.trials if len(found) == 1 or t.state == "running" or t.cause]
+        trials = [t for t in status.trials if len(found) == 1 or _needs_attention(t)]
         rows += [_row(trial, f"  {Path(trial.path).name}") for trial in trials]
-        notes += [f"{one.path}: {one.cause}" for one in (status, *trials) if one.cause]
+        for one in status, *trials:
+            if note := one.cause or "; ".join(map(findings.in_brief, one.findings)):
+                notes.append(f"{one.path}: {note}")
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(text: str, column: str, width: int) -> str:
@@ -50,6 +53,10 @@ def _lines(found: list[Status]) -> list[str]:
         return padding + text if column in _ALIGNED_RIGHT else text + padding
 
     return ["  ".join(map(padded, row, _COLUMNS, widths)).rstrip() for row in rows] + notes
+
+
+def _needs_attention(trial: Status) -> bool:
+    return bool(trial.state == "running" or trial.cause or trial.findings)
 
 
 def _row(status: Status, name: str) -> list[str]:

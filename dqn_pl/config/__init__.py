@@ -1,6 +1,15 @@
 """Configs: their keys, their files, and which keys define an experiment. Never imports torch."""
 
-from dqn_pl.config.loading import load_config
+from typing import Any
+
 from dqn_pl.config.schema import Config
 
 __all__ = ["Config", "load_config"]
+
+
+def load_config(*sources: Any) -> Config:
+    """Moved to dqn_pl.runs.loading."""
+    import importlib
+
+    config: Config = importlib.import_module("dqn_pl.runs.loading").load_config(*sources)
+    return config

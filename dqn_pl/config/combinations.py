@@ -36,6 +36,8 @@ def check_windows(replay: ReplayConfig, model: ModelConfig, num_envs: int) -> No
         refuse(model.memory, "model.memory learns from windows of steps: set replay.sequence_steps")
         return
     refuse(not replay.enabled, "replay.sequence_steps needs replay.enabled")
+    if replay.offline:
+        return
     least = replay.batch_size + replay.steps_held_back(num_envs)
     refuse(
         replay.capacity < least,

@@ -8,13 +8,11 @@ from typing import Any
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.games import Game, is_atari, namesake, resolve_game
 from dqn_pl.config.keys import validate
-from dqn_pl.config.layers import Assignment, apply, is_saved_whole, read_layer
-from dqn_pl.config.sections.env import EnvConfig, migrated
+from dqn_pl.config.layers import Layer, apply, read_layer
+from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.support.errors import InputError
 
 log = logging.getLogger(__name__)
-
-Layer = list[Assignment]
 
 # Each key's value that asks nothing of an emulator.
 _EMULATOR_KEYS = {
@@ -40,32 +38,16 @@ def env_keys(*layers: Layer) -> dict[str, Any]:
 
 def layers_for(game: Game, layers: Sequence[Layer]) -> list[Layer]:
     """A config's layers, with this environment's defaults beneath them and its id on top."""
-    layers = [_migrated(layer) for layer in layers]
-    given = env_keys(*layers)
-    env: dict[str, Any] = {"atari_rules": False}
-    model: dict[str, Any] = {}
-    fixed: dict[str, Any] = {"id": game.id}
-    if is_atari(game.id):
-        fixed["atari_rules"] = False  # either value means the same here, so both are one experiment
-        if game.ram or given.get("observation") == "ram":
-            env |= {"observation": "ram", "preprocessing": "none"}
-            model["network"] = "auto"
-            layers = [_without(layer, ["env.preprocessing"]) for layer in layers]
-    elif given.get("atari_rules"):
-        env["action_mask"] = False
-    else:
-        env |= _UNALTERED | {key: _EMULATOR_KEYS[key] for key in _ATARI_HABITS}
-        model["network"] = "auto"
+    defaults: dict[str, Any] = {}
+    if not is_atari(game.id):
+        neutral = {key: _EMULATOR_KEYS[key] for key in _ATARI_HABITS}
+        defaults = {"env": _UNALTERED | neutral, "model.network": "auto"}
         for_atari = [*(f"env.{key}" for key in _ATARI_HABITS), "eval.max_game_frames"]
         layers = [_without(layer, for_atari) for layer in layers]
-    return [read_layer({"env": env, "model": model}), *layers, read_layer({"env": fixed})]
-
-
-def _migrated(layer: Layer) -> Layer:
-    if not is_saved_whole(layer):
-        return layer
-    env = env_keys(layer)
-    return layer + read_layer({f"env.{k}": v for k, v in migrated(env).items() if k not in env})
+    elif game.ram or env_keys(*layers).get("observation") == "ram":
+        defaults = {"env": {"observation": "ram", "preprocessing": "none"}, "model.network": "auto"}
+        layers = [_without(layer, ["env.preprocessing"]) for layer in layers]
+    return [read_layer(defaults), *layers, read_layer({"env.id": game.id})]
 
 
 def _without(layer: Layer, keys: Container[str]) -> Layer:
@@ -82,7 +64,7 @@ def check_environment(env: EnvConfig, spelling: str) -> None:
         _check_atari(env, spelling)
         return
     for key, neutral in _EMULATOR_KEYS.items():
-        if getattr(env, key) != neutral and not (env.atari_rules and key in _ATARI_HABITS):
+        if getattr(env, key) != neutral:
             instead = dump_yaml(neutral, inline=True)
             raise InputError(
                 f"env.{key} applies to Atari only, not to {env.id}. Set it to {instead}."
@@ -125,9 +107,9 @@ def varied(env: EnvConfig, keys: Mapping[str, Any]) -> EnvConfig:
         game = resolve_game(spelling).id
     if is_atari(game) != is_atari(env.id):
         raise InputError(f"An agent of {env.id} cannot be scored on {game}.")
-    own: dict[str, Any] = env.model_dump() | (
-        {} if game == env.id else {"kwargs": {}, "mode": None, "difficulty": None}
-    )
+    own = env.model_dump()
+    if game != env.id:
+        own |= {"kwargs": {}, "mode": None, "difficulty": None}
     tree = apply([*read_layer({"env": own}), *read_layer({"env": {**keys, "id": game}})])
     check_environment(changed := validate(EnvConfig, tree["env"]), spelling)
     return changed

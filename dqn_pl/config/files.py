@@ -1,5 +1,7 @@
 """YAML and JSON as people type it, and the recipes and sweeps that ship with the package."""
 
+import codecs
+import json
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -18,10 +20,11 @@ _FLOAT = re.compile(
     r"[-+]?(([0-9][0-9_]*\.[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9][0-9_]*[eE][-+]?[0-9]+"
     r"|\.(inf|Inf|INF))$|\.(nan|NaN|NAN)$"
 )
+_ESCAPED_PAIR = re.compile(r"(?<!\\)\\ud[89ab]\w\w\\ud[c-f]\w\w")  # how JSON writes an emoji
 
 
-class _Numbers(yaml.resolver.Resolver):
-    """Numbers as Python reads them. YAML 1.1 takes 1e-4 for text, 010 for 8 and 1:30 for 90."""
+class _Stored(yaml.resolver.Resolver):
+    """Numbers as in YAML 1.2. Version 1.1 takes 1e-4 for text, 010 for 8 and 1:30 for 90."""
 
     yaml_implicit_resolvers = {
         first: [entry for entry in entries if entry[0].endswith(("bool", "null", "merge"))]
@@ -29,70 +32,71 @@ class _Numbers(yaml.resolver.Resolver):
     }
 
 
-_Numbers.add_implicit_resolver("tag:yaml.org,2002:int", _INT, list("-+0123456789"))
-_Numbers.add_implicit_resolver("tag:yaml.org,2002:float", _FLOAT, list("-+.0123456789"))
+class _Typed(_Stored):
+    """People also write Python's None."""
 
 
-class _Dumper(_Numbers, yaml.SafeDumper):
+_Stored.add_implicit_resolver("tag:yaml.org,2002:int", _INT, list("-+0123456789"))
+_Stored.add_implicit_resolver("tag:yaml.org,2002:float", _FLOAT, list("-+.0123456789"))
+_Typed.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("None$"), ["N"])
+
+
+class _StoredLoader(_Stored, yaml.CSafeLoader): ...
+
+
+class _TypedLoader(_Typed, yaml.CSafeLoader): ...
+
+
+class _Dumper(_Typed, yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
-class _Loader(_Numbers, yaml.SafeLoader):
-    def scan_to_next_token(self) -> None:
-        """YAML allows a tab wherever it is not the indentation of a block. PyYAML allows none."""
-        super().scan_to_next_token()
-        while self.peek() == "\t":
-            mark = self.get_mark()
-            indents = self.allow_simple_key and not self.flow_level
-            while self.peek() in " \t":
-                self.forward()
-            if indents and self.peek() not in "#\r\n\0":
-                problem = "a tab indents this line, and YAML needs spaces"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
-            super().scan_to_next_token()
-
-    def scan_plain(self) -> yaml.ScalarToken:
-        token: yaml.ScalarToken = super().scan_plain()
-        if re.search("(^-?|:)\xa0|\xa0$", token.value):
-            problem = "a no-break space, as web pages have, stands where YAML needs a plain one"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=token.start_mark)
-        return token
-
-    def construct_scalar(self, node: Any) -> str:
-        # JSON escapes an emoji as two halves, which PyYAML leaves apart.
-        return (
-            str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
-        )
-
-    def compose_sequence_node(self, anchor: Any) -> yaml.SequenceNode:
-        node = super().compose_sequence_node(anchor)
-        _refuse_commas_in_numbers(node.value)
-        return node
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        _refuse_commas_in_numbers([part for pair in node.value for part in pair], in_mapping=True)
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"the key {key.value} is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-                if key.value.lower() in ("on", "off", "yes", "no"):  # YAML 1.1's booleans
-                    key.tag = "tag:yaml.org,2002:str"
-        return node
+def _problem(text: str, at: yaml.Node | yaml.Event) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=at.start_mark)  # type: ignore[arg-type]
 
 
-class _FlagLoader(_Loader):
-    """On a command line, people write Python's None."""
+def _check_depth(text: str) -> None:
+    """Before the document is built, which takes a level of the C stack for each of its own."""
+    depth = 0
+    for event in yaml.parse(text, _TypedLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _problem(f"nested deeper than {MAX_DEPTH} levels", event)
 
 
-_FlagLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("None$"), ["N"])
+def _check_nodes(root: yaml.Node) -> None:
+    """Walks the document as its aliases expand it, and stops at the limits."""
+    waiting, count = [(root, 0)], 0
+    while waiting:
+        node, depth = waiting.pop()
+        count += 1 + len(node.value) // 100  # a long text, aliased often, is large too
+        if count > MAX_VALUES:
+            raise _problem(f"more than {MAX_VALUES:,} values, counting aliases", node)
+        if depth > MAX_DEPTH:
+            raise _problem(f"nested deeper than {MAX_DEPTH} levels", node)
+        if isinstance(node, yaml.ScalarNode):
+            continue
+        children = node.value
+        if is_mapping := isinstance(node, yaml.MappingNode):
+            _check_keys([key for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+            children = [part for pair in node.value for part in pair]
+        _refuse_commas_in_numbers(children, is_mapping)
+        waiting += [(child, depth + 1) for child in children]
 
 
-def _refuse_commas_in_numbers(items: list[yaml.Node], in_mapping: bool = False) -> None:
+def _check_keys(keys: list[yaml.ScalarNode]) -> None:
+    seen = set()
+    for key in keys:
+        if key.value in seen:
+            raise _problem(f"the key {key.value} is given twice", key)
+        seen.add(key.value)
+        if key.value.lower() in ("on", "off", "yes", "no"):  # they are booleans only as values
+            key.tag = "tag:yaml.org,2002:str"
+
+
+def _refuse_commas_in_numbers(items: list[yaml.Node], in_mapping: bool) -> None:
     """YAML reads [1,024, 1,024] as four numbers. [256,256] is two, as its writer meant."""
     gaps = [after.start_mark.index - before.end_mark.index for before, after in pairwise(items)]
     for index, (before, after) in enumerate(pairwise(items)):
@@ -106,74 +110,53 @@ def _refuse_commas_in_numbers(items: list[yaml.Node], in_mapping: bool = False) 
             spaced_elsewhere = max(gaps) > 1 and re.fullmatch(r"[-+]?\d{1,3},\d{3}(\.\d+)?", text)
             split = bool(spaced_elsewhere or re.match(r"0\d", after.value))
         if split:
-            problem = (
-                f"the comma in {text} splits it into two numbers. Write a number as 1024, 1_024"
-                " or 0.5, and put a space after each comma between numbers"
-            )
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=before.start_mark)
+            advice = "Write a number as 1024, 1_024 or 0.5, and put a space after each comma"
+            raise _problem(f"the comma in {text} splits it into two numbers. {advice}", before)
 
 
-class StoredLoader(_Numbers, yaml.CSafeLoader):
-    """For what `dump_yaml` wrote. It is in C and ten times as fast: a report reads hundreds."""
-
-
-def _check_size(source: bytes | str, loader: Any) -> None:
-    """Measures the document as its aliases would expand it, without expanding them."""
-    if len(source) > MAX_BYTES:
-        raise ValueError(f"larger than {MAX_BYTES:,} bytes")
-    anchors: dict[str | None, tuple[int, int]] = {}  # values and depth below each anchor
-    open_nodes: list[tuple[str | None, int]] = []  # anchor, and the count when it opened
-    depths, count = [0], 0
-    for event in yaml.parse(source, loader):
-        depth = 0
-        if isinstance(event, yaml.CollectionStartEvent):
-            anchors[event.anchor] = (0, MAX_DEPTH + 1)  # for an alias inside itself
-            open_nodes.append((event.anchor, count))
-            depths.append(0)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_nodes.pop()
-            depth = depths.pop() + 1
-            anchors[anchor] = (count - before, depth)
-        elif isinstance(event, yaml.AliasEvent):
-            values, depth = anchors.get(event.anchor, (0, 0))
-            count += values
-        elif isinstance(event, yaml.ScalarEvent):
-            count += len(event.value) // 100  # a long text, aliased often, is large too
-            anchors[event.anchor] = (len(event.value) // 100, 0)
-        count += 1
-        depths[-1] = max(depths[-1], depth)
-        if len(open_nodes) + depth > MAX_DEPTH:
-            raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
-        if count > MAX_VALUES:
-            raise ValueError(f"more than {MAX_VALUES:,} values, counting aliases")
-
-
-def parse_yaml(source: bytes | str, where: object, loader: Any = _Loader) -> Any:
+def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
+    """The text of a file or a flag. What `dump_yaml` has `stored` needs no mending."""
+    if not stored:
+        text = text.replace("\xa0", " ")  # web pages indent with no-break spaces
+        text = _ESCAPED_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
-        _check_size(source, loader)
-        return yaml.load(source, loader)
+        _check_depth(text)
+        loader = (_StoredLoader if stored else _TypedLoader)(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check_nodes(root)
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{where} is not YAML text. Save it as UTF-8.") from error
-    except (ValueError, KeyError, AttributeError) as error:  # the last two from tags like !!bool x
-        raise InputError(f"{where}: {error}.") from error
+        number = error.problem_mark.line if error.problem_mark else 0
+        if re.match(rf"(.*\n){{{number}}} *\t", text) and isinstance(
+            error, yaml.scanner.ScannerError
+        ):
+            error.problem = "a tab indents this line, and YAML needs spaces"
+        raise InputError(f"{where}, line {number + 1}: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # as for `!!bool x`
+        raise InputError(f"{where} is not YAML text: {str(error).splitlines()[0]}.") from error
 
 
-def parse_flag(text: str, flag: str) -> Any:
-    return parse_yaml(text, flag, _FlagLoader)
+parse_flag = parse_yaml
 
 
-def read_yaml(path: Path, loader: Any = _Loader) -> dict[str, Any]:
+def read_yaml(path: Path, stored: bool = False) -> dict[str, Any]:
+    """A key that starts with x- is left out: it only holds anchors."""
     try:
         with path.open("rb") as file:
-            tree = parse_yaml(file.read(MAX_BYTES + 1), path, loader)
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes.")
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if not isinstance(tree, dict | None):
+    except UnicodeError as error:
+        raise InputError(f"{path} is not YAML text. Save it as UTF-8.") from error
+    tree = parse_yaml(text, path, stored) or {}
+    if not isinstance(tree, dict):
         raise InputError(f"{path} should hold lines of `key: value`.")
-    return tree or {}
+    return {key: value for key, value in tree.items() if not str(key).startswith("x-")}
 
 
 def dump_yaml(tree: Any, inline: bool = False) -> str:
@@ -182,11 +165,14 @@ def dump_yaml(tree: Any, inline: bool = False) -> str:
     return text.removesuffix("...\n").strip() if inline else text
 
 
-def shipped(kind: Literal["configs", "sweeps"]) -> dict[str, Path]:
+def shipped_root() -> Path:
+    """A wheel carries configs/ and the like inside the package; a checkout has them beside it."""
     package = Path(__file__).parent.parent
-    # A wheel carries the two folders inside the package; a checkout has them beside it.
-    root = package / "shipped" if (package / "shipped").is_dir() else package.parent
-    return {path.stem: path for path in sorted((root / kind).glob("*.yaml"))}
+    return package / "shipped" if (package / "shipped").is_dir() else package.parent
+
+
+def shipped(kind: Literal["configs", "sweeps"]) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((shipped_root() / kind).glob("*.yaml"))}
 
 
 def find(name: str | Path, kind: Literal["configs", "sweeps"], beside: Path = Path()) -> Path:

@@ -73,6 +73,7 @@ _OURS = {
     "base_dir log_folder": "run_dir",
     "device cuda tf_device": "trainer.accelerator",
     "num_threads": "threads",
+    "atari_rules": "env.frame_skip, env.frame_stack, env.preprocessing and env.clip_rewards",
 }
 _BY_NAME = {name: ours for names, ours in _OURS.items() for name in names.split()}
 

@@ -74,11 +74,12 @@ def resolve_game(spelling: str) -> Game:
         other = spelling if spelling in registered else namesake(rom)
         # The ROM's own name is what stored configs hold, so only an equal id can contest it.
         if other and (other == spelling or not (match["namespace"] or spelling == rom)):
-            own = f"MODULE:{other}, with the module that registers it," * (other == spelling)
+            if other == spelling:
+                other = f"MODULE:{other}, with the module that registers it,"
             raise InputError(
                 f"env.id: {spelling} means both an Atari cartridge and a Gymnasium environment."
                 f" Write ALE/{rom.title().replace('_', '')}-v5 for the cartridge, or"
-                f" {own or other} for the other."
+                f" {other} for the other."
             )
         if rom in _TWO_PLAYER:
             raise InputError(f"env.id: {rom} is for two players, and does not load for one.")

@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from dqn_pl.config.foreign_keys import our_name
 from dqn_pl.config.schema import Config
 from dqn_pl.config.values import Section
+from dqn_pl.support import secrets, trees
 from dqn_pl.support.errors import InputError, suggestion
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -27,6 +28,43 @@ def as_tree(config: Config) -> dict[str, Any]:
 
     tree: dict[str, Any] = plain(config.model_dump())
     return tree
+
+
+def for_checkpoint(config: Config) -> dict[str, Any]:
+    """Without what an agent does not need: callbacks, loggers and the folder."""
+    tree = as_tree(config)
+    trainer = {key: tree["trainer"][key] for key in ("accelerator", "devices", "precision")}
+    one_command = {"allow_code_change": False, "trust_code": False}
+    return tree | one_command | {"run_dir": None, "trainer": trainer}
+
+
+def for_agent(config: Config) -> dict[str, Any]:
+    """For an agent that is handed on: also without the paths and the team behind its training."""
+    tree = for_checkpoint(config) | {"init_from": None, "branch_from": None, "wandb": {}}
+    tree["replay"] |= {"dataset": None, "offline": False}
+    return tree
+
+
+def is_literal_secret(key: str, value: Any) -> bool:
+    parts = key.split(".")
+    start = next((at + 1 for at, part in enumerate(parts) if part in OWN_ARGUMENTS), None)
+    return start is not None and secrets.is_secret(".".join(parts[start:]), value)
+
+
+def refuse_mistyped_text(key: str, value: Any) -> None:
+    """A secret must be written ${env:NAME}, and no other ${...} is filled in."""
+    for name, leaf in trees.leaves(value, key):
+        if is_literal_secret(name, leaf):
+            raise InputError(
+                f"{name} looks like a secret, and a config is stored and shared. Put it in an"
+                " environment variable, and write ${env:NAME} here."
+            )
+        is_argument = not set(OWN_ARGUMENTS).isdisjoint(name.split("."))
+        if "${" in (secrets.VARIABLE.sub("", str(leaf)) if is_argument else str(leaf)):
+            raise InputError(
+                f"{name}: ${{...}} is not filled in here, so write the value itself. The one"
+                " exception is ${env:NAME}, which is for init_args and env.kwargs."
+            )
 
 
 def flatten(
@@ -56,7 +94,7 @@ def fields(section: type[Section] = Config, prefix: str = "") -> Iterator[tuple[
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             yield from fields(type(field.default), f"{prefix}{name}.")
-        else:
+        elif field.exclude_if is None:  # the others are for stored runs alone
             yield f"{prefix}{name}", field
 
 
@@ -83,7 +121,9 @@ def validate(section: type[SectionT], tree: Any) -> SectionT:
     if problem["type"] == "value_error" and _is_section(section, key):
         raise InputError(f"{reason}.")
     if problem["type"] == "model_type":
-        reason = "should be a section of keys" + ", such as env.id" * (key == "env")
+        reason = "should be a section of keys"
+        if key == "env":
+            reason += ", such as env.id"
     # A list, a mapping or an argument of the user's own may hold a secret.
     if isinstance(problem["input"], list | dict) or set(OWN_ARGUMENTS) & set(problem["loc"]):
         raise InputError(f"{key}: {reason}.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 from dqn_pl.config.keys import OWN_ARGUMENTS, fields
 from dqn_pl.config.schema import Config
-from dqn_pl.config.values import ClassSpec, class_list
+from dqn_pl.config.values import ClassSpec, class_list, typed_list
 from dqn_pl.support.errors import InputError
 
 _LISTS = {tuple(key.split(".")): f for key, f in fields() if isinstance(f.default, list)}
@@ -19,11 +19,7 @@ _CLASS_LISTS = {
     for path, field in _LISTS.items()
     if any(isinstance(t, type) and issubclass(t, ClassSpec) for t in get_args(field.annotation))
 }
-_IN_EVERY_SAVED_CONFIG = set(Config.model_fields) - {
-    "init_from",
-    "branch_from",
-    "allow_code_change",
-}
+_MAY_BE_LEFT_OUT = {"init_from", "branch_from", "allow_code_change", "trust_code"}
 
 
 class _Index(str):
@@ -40,7 +36,10 @@ class Assignment(NamedTuple):
         return ".".join(map(str, self.path))[:200]
 
 
-def read_layer(tree: Mapping[Any, Any]) -> list[Assignment]:
+Layer = list[Assignment]
+
+
+def read_layer(tree: Mapping[Any, Any]) -> Layer:
     """One source's assignments, the outer ones first. A key given twice is refused."""
     layer = sorted(
         _assignments(tree, ()), key=lambda a: (len(a.path), a.path[-1] != "class_path", a.appends)
@@ -56,9 +55,9 @@ def read_layer(tree: Mapping[Any, Any]) -> list[Assignment]:
     return layer
 
 
-def is_saved_whole(layer: list[Assignment]) -> bool:
-    """As by a run or --print_config: it gives every section, and every key that stands alone."""
-    return {each.path[0] for each in layer} >= _IN_EVERY_SAVED_CONFIG
+def is_whole(layer: Layer) -> bool:
+    """As a stored or printed config is: it gives every section, and every key that stands alone."""
+    return {each.path[0] for each in layer} >= Config.model_fields.keys() - _MAY_BE_LEFT_OUT
 
 
 def _assignments(tree: Mapping[Any, Any], outer: tuple[Any, ...]) -> Iterator[Assignment]:
@@ -100,6 +99,8 @@ def _assign(tree: dict[str, Any], assignment: Assignment) -> None:
     old = _present(holder, slot, path)
     if path in _CLASS_LISTS:
         value = class_list(value)
+    elif path in _LISTS:
+        value = typed_list(value)
     elif path[:-1] in _CLASS_LISTS and isinstance(holder, list) and isinstance(value, str):
         value = {"class_path": value}
     if assignment.appends:

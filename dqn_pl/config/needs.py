@@ -1,11 +1,11 @@
 """Keys that do nothing unless others switch them on. Setting one of those is refused."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dqn_pl.config.keys import as_tree, lookup
-from dqn_pl.config.layers import Assignment
+from dqn_pl.config.keys import as_tree
+from dqn_pl.config.layers import Layer
 from dqn_pl.config.schema import Config
 from dqn_pl.support.errors import InputError
 
@@ -57,13 +57,19 @@ _NEEDS = [
     ),
     Need("lr_end_factor", "optimizer.lr_anneal_steps"),
     Need("capacity", "replay.enabled replay.rollout_steps", "replay.enabled", lambda *on: any(on)),
-    Need("priority priority_exponent", "replay.prioritized"),
-    Need("importance_start importance_anneal_steps", "replay.prioritized"),
+    Need("prioritized sampler", "replay.enabled"),
+    Need(
+        "priority priority_exponent importance_start importance_anneal_steps",
+        "replay.prioritized replay.enabled",
+        "replay.prioritized, and replay.enabled",
+        operator.and_,
+    ),
+    Need("allow_other_env", "replay.dataset"),
     Need("burn_in_steps", "replay.sequence_steps"),
     Need("trace_decay", "replay.rollout_steps"),
     Need(
         "warmup_steps update_every_steps env.num_envs epsilon.schedule epsilon.start epsilon.end"
-        " epsilon.anneal_steps",
+        " epsilon.anneal_steps epsilon.decay_per_step epsilon.points",
         "replay.offline",
         "an agent that acts, and replay.offline is set",
         operator.not_,
@@ -74,32 +80,41 @@ _NEEDS = [
 ]
 
 
+def _value(config: Config, key: str) -> Any:
+    if key in ("model.value_min", "model.value_max"):  # null and its meaning are one value
+        return getattr(config.resolved_model, key.removeprefix("model."))
+    return operator.attrgetter(key)(config)
+
+
+def _unused(config: Config) -> Iterator[tuple[str, Need]]:
+    for need in _NEEDS:
+        if not need.is_met(*(_value(config, switch) for switch in need.switches.split())):
+            section = need.switches.partition(".")[0]
+            for name in need.keys.split():
+                yield (name if "." in name else f"{section}.{name}"), need
+
+
 def unused_keys(config: Config) -> set[str]:
+    return {key for key, _ in _unused(config)}
+
+
+def in_effect(config: Config) -> dict[str, Any]:
+    """The config as it is printed and stored: nested keys, less those that do nothing."""
     tree = as_tree(config)
-    unmet = [n for n in _NEEDS if not n.is_met(*(lookup(tree, s) for s in n.switches.split()))]
-    return {
-        name if "." in name else f"{need.switches.partition('.')[0]}.{name}"
-        for need in unmet
-        for name in need.keys.split()
-    }
+    for key in unused_keys(config) - OFFLINE.keys():
+        section, name = key.split(".")
+        del tree[section][name]
+    return tree
 
 
-def check_needs(config: Config, layers: Sequence[list[Assignment]]) -> None:
+def refuse_unused(config: Config, layers: Sequence[Layer]) -> None:
     """`layers` are what the user wrote, in order. A later one may switch a whole part off."""
-    tree, defaults = as_tree(config), as_tree(Config())
     last_set = {
         ".".join(map(str, a.path[:2])): at for at, layer in enumerate(layers) for a in layer
     }
-    for need in _NEEDS:
-        switches = need.switches.split()
-        if need.is_met(*(lookup(tree, switch) for switch in switches)):
+    for key, need in _unused(config):
+        switched_at = max(last_set.get(switch, -1) for switch in need.switches.split())
+        if key not in last_set or last_set[key] < switched_at:
             continue
-        switched_at = max(last_set.get(switch, -1) for switch in switches)
-        for name in need.keys.split():
-            key = name if "." in name else f"{switches[0].partition('.')[0]}.{name}"
-            is_changed = key in last_set and lookup(tree, key) not in (
-                lookup(defaults, key),
-                OFFLINE.get(key),
-            )
-            if is_changed and last_set[key] >= switched_at:
-                raise InputError(f"{key} needs {need.in_words or need.switches}. Leave it out.")
+        if _value(config, key) not in (_value(Config(), key), OFFLINE.get(key)):
+            raise InputError(f"{key} needs {need.in_words or need.switches}. Leave it out.")

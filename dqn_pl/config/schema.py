@@ -34,11 +34,13 @@ class Config(Section):
     run_dir: Text | None = None
     """null: under runs/, named from recipe, game, seed and the keys that define the experiment."""
     init_from: Text | None = None
-    """A run or a checkpoint. A new run starts from its agent's weights."""
+    """An agent to fine-tune. It also brings its game and network, unless you name others."""
     branch_from: Text | None = None
     """A run. A new one goes on from its last save, replay included, under this config."""
     allow_code_change: bool = False
-    """Go on although your own code was edited since the run began. It holds for one command."""
+    """Go on although your code or data was edited since the run began. It holds for one command."""
+    trust_code: bool = False
+    """Import the classes and modules that init_from's agent names. It holds for one command."""
     total_steps: PositiveSteps = 50_000_000
     """The budget, rounded up to a multiple of env.num_envs. Raise it to extend a finished run."""
     threads: PositiveCount | None = Field(default=None, le=1024)

@@ -1,11 +1,22 @@
 """The kinds of value that a key can take."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+)
+
+from dqn_pl.config.files import parse_yaml
 
 MAX_ITEMS = 10_000  # of any list or mapping
 MAX_CHARACTERS = 4096
@@ -28,7 +39,6 @@ def _text(value: Any) -> Any:
         raise ValueError("should be text: put it in quotes")
     if isinstance(value, str):
         refuse("\0" in value, "should not hold a NUL character")
-        refuse("${env:" in value, "cannot hold ${env:NAME}, which is for init_args and env.kwargs")
         refuse(len(value) > MAX_CHARACTERS, f"should have at most {MAX_CHARACTERS} characters")
     return str(value) if isinstance(value, int | PurePath) else value
 
@@ -75,10 +85,7 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_number), AfterValidato
 Probability = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
 Plain = Annotated[Any, BeforeValidator(_plain)]
-# Not in a config's repr, which loggers and tracebacks show, because one may be a secret.
-Arguments = Annotated[
-    dict[str, Plain], BeforeValidator(lambda v: {} if v is None else v), Field(repr=False)
-]
+Arguments = Annotated[dict[str, Plain], BeforeValidator(lambda v: {} if v is None else v)]
 
 
 def refuse(condition: object, message: str) -> None:
@@ -99,7 +106,9 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _limit_length(cls, value: Any) -> Any:
+    def _read_lists(cls, value: Any, info: ValidationInfo) -> Any:
+        if get_origin(cls.model_fields[info.field_name or ""].annotation) is list:
+            value = typed_list(value)
         too_long = isinstance(value, list | tuple | dict) and len(value) > MAX_ITEMS
         refuse(too_long, f"should have at most {MAX_ITEMS} items")
         return value
@@ -110,9 +119,23 @@ class ClassSpec(Section):
     init_args: Arguments = {}
 
 
+def typed_list(value: Any) -> Any:
+    """A list may be typed without brackets: as one item, with commas, or as numbers with spaces."""
+    if isinstance(value, int | float):
+        return [value]
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"[\d\s,._eE+-]+", value):
+        with_commas = re.sub(r"(?<=\d)\s+(?=[\d-])", ", ", value)
+        return parse_yaml(f"[{with_commas}]", value[:60])
+    return [item.strip() for item in value.split(",")]
+
+
 def class_list(value: Any) -> list[Any]:
     """One class or several, each a path or a mapping, as a list of mappings."""
     if value is None or isinstance(value, bool):
         return []
+    if isinstance(value, str):
+        value = value.replace(",", " ").split()
     items = value if isinstance(value, list | tuple) else [value]
     return [{"class_path": item} if isinstance(item, str) else item for item in items]

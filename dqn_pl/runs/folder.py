@@ -1,22 +1,25 @@
-"""Where a run's files are, and whether a config may continue it."""
+"""Where a run's files are, and what state the run is in."""
 
 import secrets
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from dqn_pl.config import Config, identity, redaction
-from dqn_pl.config.files import StoredLoader, dump_yaml, read_yaml
-from dqn_pl.config.keys import as_tree, validate
-from dqn_pl.config.loading import RUN_MARKER
+from dqn_pl.config import Config, identity
+from dqn_pl.config.files import dump_yaml, read_yaml
+from dqn_pl.config.keys import validate
+from dqn_pl.config.needs import in_effect
 from dqn_pl.runs import storage
+from dqn_pl.runs.migrations import configs, records
 from dqn_pl.support.errors import InputError
+
+State = Literal["waiting", "running", "stopped", "finished", "diverged"]
 
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
-        self.marker = self.path / RUN_MARKER
+        self.marker = self.path / "run.json"
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"
@@ -41,63 +44,82 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no checkpoints/last.ckpt.")
         return self.best if self.best.exists() else self.last
 
+    # Its records
+
     @property
     def wandb_id(self) -> str:
         return str(storage.read_json(self.marker)["wandb_id"])
 
-    def read_config(self) -> Config:
-        """As data: nothing that it names is imported."""
+    def sources_fingerprint(self) -> str:
+        """Stands for the user's code, data files and starting weights; empty if there are none."""
+        return storage.read_json(self.sources)["fingerprint"] if self.sources.exists() else ""
+
+    def read_keys(self) -> dict[str, Any]:
+        """config.yaml in the present format, unchecked."""
         if self.marker.exists():
             storage.read_json(self.marker)  # refuses a newer format
-        tree = read_yaml(self.config, StoredLoader)
+        return configs.upgrade_stored(read_yaml(self.config, stored=True))
+
+    def read_config(self) -> Config:
+        """As data: nothing that it names is imported."""
+        keys = self.read_keys()
         try:
-            return validate(Config, tree)
+            return validate(Config, keys)
         except InputError as error:
             raise InputError(f"{self.config}: {error}") from error
 
-    def sources_fingerprint(self) -> str:
-        """Stands for the user's code and the starting weights; empty if the run records none."""
-        return storage.read_json(self.sources)["fingerprint"] if self.sources.exists() else ""
+    def _read_summary(self, path: Path) -> dict[str, Any]:
+        return records.upgrade_summary(storage.read_json(path), self.read_config)
+
+    # Its state
 
     def result(self) -> dict[str, Any] | None:
         """The summary of the newest budget that was finished, whatever became of an extension."""
-        return storage.read_json(self.summary) if self.summary.exists() else None
+        return self._read_summary(self.summary) if self.summary.exists() else None
 
-    def outcome(self) -> dict[str, Any] | None:
-        """The summary of a run that diverged, or else its result."""
-        return storage.read_json(self.diverged) if self.diverged.exists() else self.result()
+    def is_finished(self, total_steps: int | None = None) -> bool:
+        """Whether it has a result for this budget, by default its own. A callback may end one."""
+        if (result := self.result()) is None:
+            return False
+        budget = total_steps or self.read_config().total_steps
+        return bool(budget <= max(result["agent_steps"], result["total_steps"]))
 
-    def is_finished(self, total_steps: int) -> bool:
-        """Whether the result is of this budget or a larger one. A callback may have ended it."""
-        result = self.result()
-        return result is not None and total_steps <= max(
-            result["agent_steps"], result.get("total_steps", 0)
-        )
+    def state(self, total_steps: int | None = None) -> State:
+        if self.is_finished(total_steps):
+            return "finished"
+        if self.diverged.exists():
+            return "diverged"
+        if storage.is_locked(self.path):
+            return "running"
+        return "stopped" if self.config.exists() else "waiting"
+
+    def outcome(self, total_steps: int | None = None) -> dict[str, Any] | None:
+        """The summary, once the run has finished or diverged."""
+        if self.is_finished(total_steps):
+            return self.result()
+        return self._read_summary(self.diverged) if self.diverged.exists() else None
+
+    # Training in it
 
     def check_usable(self, config: Config) -> None:
         storage.refuse_foreign(self.path, self.marker, "run_dir")
         if self.config.exists():
-            self.check_same_experiment(self.read_config(), config)
-
-    def check_same_experiment(self, saved: Config, config: Config) -> None:
-        if changes := identity.differences(*map(identity.experiment, (saved, config))):
-            raise InputError(
-                f"{self.path} holds another experiment: {'; '.join(changes[:3])}."
-                " Undo that to resume, or choose another run_dir."
-            )
-
-    def drop_replay_unless_kept(self, config: Config) -> None:
-        if not config.checkpoint.keep_replay:
-            shutil.rmtree(self.replay, ignore_errors=True)
+            identity.require_same(self.read_config(), config, self.path)
 
     def begin(self, config: Config) -> None:
         """Stores the config that the run now follows. Call with the lock held."""
         marker = storage.read_json(self.marker) if self.marker.exists() else {}
         storage.write_json(self.marker, {"wandb_id": secrets.token_hex(8)} | marker)
-        own = {"run_dir": str(self.path), "allow_code_change": False}
-        write_config(self.config, config.model_copy(update=own))
+        one_command = {"allow_code_change": False, "trust_code": False}
+        keys = in_effect(config) | one_command | {"run_dir": str(self.path)}
+        stored = configs.variables_to_secrets(keys)
+        storage.write_text(self.config, dump_yaml(stored), private=stored != keys)
+
+    def drop_replay_unless_kept(self, config: Config) -> None:
+        if not config.checkpoint.keep_replay:
+            shutil.rmtree(self.replay, ignore_errors=True)
 
 
 def write_config(path: Path, config: Config) -> None:
-    """Whole, so that it can be run. If it holds a secret, only its owner may read it."""
-    storage.write_text(path, dump_yaml(as_tree(config)), private=bool(redaction.secrets(config)))
+    """As a file that `fit --config` takes."""
+    storage.write_text(path, dump_yaml(in_effect(config)))

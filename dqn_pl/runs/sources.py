@@ -10,67 +10,60 @@ import xxhash
 
 from dqn_pl.config import identity
 from dqn_pl.runs import storage
-from dqn_pl.runs.user_code import SCRIPT, UserCode
+from dqn_pl.runs.migrations.records import upgrade_sources
+from dqn_pl.runs.user_code import SCRIPT, UserCode, digest
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.version import __version__
 
-# A run goes on under other versions of these, and says so. See training.platform.
-_PLATFORM = {"dqn_pl", "torch", "lightning", "gymnasium", "ale_py", "numpy"}
-_LEARNING = "algorithm networks replay envs agent callbacks accelerate"
+_LEARNING = "algorithm", "networks", "kernels", "replay", "envs", "agent", "callbacks"
 _PACKAGE = Path(__file__).parents[1]
 # Our own learning code, which users edit in their clones, as this process imported it.
 _OWN = {
     file.relative_to(_PACKAGE.parent).as_posix(): xxhash.xxh32_hexdigest(
         file.read_text("utf-8").encode()
     )
-    for folder in _LEARNING.split()
-    for file in sorted((_PACKAGE / folder).rglob("[!.]*"))
-    if file.suffix in (".py", ".c", ".h")
+    for folder in _LEARNING
+    for file in sorted((_PACKAGE / folder).rglob("[!.]*.py"))
 }
 
 
-def _by_module(digests: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+def _module_of(file: str) -> str:
     """A module stays itself when it becomes a package."""
-    names = (name.rpartition(".")[0].removesuffix("/__init__") for name in digests)
-    return dict(zip(names, digests.items(), strict=True))
+    return file.rpartition(".")[0].removesuffix("/__init__")
 
 
 class SourceRecord:
-    """What a folder of an earlier format did not record, it takes as it next finds it."""
-
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file, self._copies = folder / "sources.json", folder / "sources"
 
     def _read(self) -> dict[str, Any]:
-        stored = storage.read_json(self._file) if self._file.exists() else {}
-        parts = ("files", "libraries", "registrations", "own", "inputs")
-        return (
-            {"fingerprint": "", "replaced": [], "release": None} | {p: {} for p in parts} | stored
-        )
+        record = upgrade_sources(storage.read_json(self._file) if self._file.exists() else {})
+        for name in record["files"]:  # a digest holds only for the Python that made it
+            if (copy := self._copies / name).is_file():
+                record["files"][name] = digest(copy.read_bytes())
+        return record
 
     def made_from(self) -> dict[str, str]:
         """Runs that differ in any of these are not seeds of one experiment."""
         saved = self._read()
-        own = {f"dqn_pl {saved['release']}": saved["own"] and identity.fingerprint(saved["own"])}
-        registered = {
-            f"registration of {name}": one for name, one in saved["registrations"].items()
-        }
-        data = {name: one for name, one in saved["inputs"].items() if name.startswith("replay.")}
-        found = {"code": saved["fingerprint"]} | own | registered | data
-        return {name: digest for name, digest in found.items() if digest}
+        found = {"code": _fingerprint(saved)}
+        if saved["own"]:
+            found[f"dqn_pl {saved['release']}"] = identity.fingerprint(saved["own"])
+        found |= {f"registration of {name}": one for name, one in saved["registrations"].items()}
+        found |= {name: one for name, one in saved["inputs"].items() if name.startswith("replay.")}
+        return {name: one for name, one in found.items() if one}
 
     def changes(self, code: UserCode) -> Iterator[str]:
         """A script is not among them: it also holds the call to `fit`, with its budget."""
-        saved, modules = self._read(), _by_module(code.digests)
-        for module, (name, old) in _by_module(saved["files"]).items():
-            is_installed_now = module.partition("/")[0] in code.libraries
-            if name != SCRIPT and (is_installed_now or modules.get(module, (name, old))[1] != old):
+        saved = self._read()
+        modules = {_module_of(name): now for name, now in code.digests.items()}
+        for name, old in saved["files"].items():
+            if name != SCRIPT and modules.get(_module_of(name), old) != old:
                 yield f"{name} has been edited"
-        for name, old in saved["libraries"].items():
-            now = "your own" if name in modules else code.libraries.get(name, old)
-            if name not in _PLATFORM and now != old:
-                yield f"{name} was version {old}, now {now}"
+        for name, old in saved.get("data", {}).items():
+            if code.data.get(name, old) != old:
+                yield f"the file {name} has changed"
         for name, old in saved["registrations"].items():
             if code.registrations.get(name, old) != old:
                 yield f"{name} is registered with other arguments"
@@ -80,25 +73,22 @@ class SourceRecord:
 
     def other_inputs(self, inputs: Mapping[str, str]) -> list[str]:
         """Each is a config key and its path, with a digest of the weights or the data there."""
-        saved = self._read()
-        known = {
-            name: saved["origin"]
-            for name in inputs
-            if saved.get("origin") and "dataset" not in name.split()[0]
-        }
-        known |= saved["inputs"]
-        return [
-            f"what is at {name} has changed"
-            for name, now in inputs.items()
-            if known.get(name, now) != now
-        ]
+        saved, changed = self._read(), []
+        for name, now in inputs.items():
+            if name.startswith("replay."):
+                old = saved["inputs"].get(name)
+            else:
+                old = saved["inputs"].get(name, saved["origin"])
+            if old not in (None, now):
+                changed.append(f"what is at {name} has changed")
+        return changed
 
     def has_other_script(self, code: UserCode) -> bool:
         return self._read()["files"].get(SCRIPT) not in (None, code.digests.get(SCRIPT))
 
     def check(self, code: UserCode, allow_change: bool, folder_flag: str, *more: str) -> None:
         if not allow_change and (changes := [*self.changes(code), *more]):
-            copies = f" Your old code is in {self._copies}." * self._copies.exists()
+            copies = f" Your old code is in {self._copies}." if self._copies.exists() else ""
             raise InputError(
                 f"{self._folder} was made from something else: {'; '.join(changes[:3])}."
                 f" To start afresh, choose another {folder_flag}. To go on all the same, add"
@@ -123,20 +113,23 @@ class SourceRecord:
             with storage.writing(earlier):
                 shutil.copytree(self._copies, earlier, dirs_exist_ok=True)
         for name, file in code.files.items():
-            with storage.atomic_file(
-                self._copies / name, stat.S_IMODE(file.stat().st_mode) | 0o600
-            ) as copy:
+            mode = stat.S_IMODE(file.stat().st_mode) | 0o600  # a private file's copy stays so
+            with storage.atomic_file(self._copies / name, mode) as copy:
                 copy.write(file.read_bytes())
-        record["files"] = dict((_by_module(record["files"]) | _by_module(code.digests)).values())
-        record["libraries"] |= code.libraries
+        present = set(map(_module_of, code.files))
+        gone = {
+            name: one for name, one in record["files"].items() if _module_of(name) not in present
+        }
+        record["files"] = gone | code.digests
+        # A file that was not there at the start is one that the run writes.
+        data = record.get("data", code.data)
+        record["data"] = {name: code.data.get(name, old) for name, old in data.items()}
         record["registrations"] |= code.registrations
         record["inputs"] = {**inputs, **record["inputs"]}  # those that it began with
-        record |= {
-            "origin": origin or record.get("origin"),
-            "release": __version__,
-            "own": _OWN,
-        }
-        libraries = {k: v for k, v in record["libraries"].items() if k not in _PLATFORM}
-        parts = [record["files"], libraries, record["origin"], record["replaced"]]
-        record["fingerprint"] = identity.fingerprint(parts) if any(parts) else ""
-        storage.write_json(self._file, record)
+        record |= {"origin": origin or record["origin"], "release": __version__, "own": _OWN}
+        storage.write_json(self._file, record | {"fingerprint": _fingerprint(record)})
+
+
+def _fingerprint(record: dict[str, Any]) -> str:
+    parts = [record["files"], record.get("data", {}), record["origin"], record["replaced"]]
+    return identity.fingerprint(parts) if any(parts) else ""

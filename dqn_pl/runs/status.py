@@ -3,12 +3,10 @@
 import statistics
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dqn_pl.runs import storage
+from dqn_pl.runs.findings import Finding
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import latest_rows
 from dqn_pl.runs.study import StudyFolder, Trial
@@ -34,6 +32,7 @@ class Status:
     steps_per_second: float | None = None
     seconds_left: float | None = None
     cause: str | None = None
+    findings: list[Finding] = field(default_factory=list)
     trials: list["Status"] = field(default_factory=list)
 
     @property
@@ -45,15 +44,10 @@ class Status:
         return Counter(trial.state for trial in self.trials)
 
 
-def is_live(folder: Path) -> bool:
-    """Whether a process holds the folder's lock."""
-    if not (folder / storage.LOCK).exists():
-        return False
-    try:
-        with FileLock(folder / storage.LOCK, timeout=0.05):  # another look may hold it for a moment
-            return False
-    except OSError as error:
-        return isinstance(error, Timeout)
+def trial_state(run: RunFolder, trial: Trial) -> str:
+    """A run's state, or failed or pruned, which only its sweep knows."""
+    state = run.state(trial.total_steps)
+    return trial.stopped_as if trial.stopped_as and state in ("waiting", "stopped") else state
 
 
 def run_status(run: RunFolder, trial: Trial | None = None) -> Status:
@@ -65,27 +59,19 @@ def run_status(run: RunFolder, trial: Trial | None = None) -> Status:
             config = run.read_config()
             status.game, status.seed = config.env.id, config.seed
             status.total_steps = config.total_steps
+        status.state = trial_state(run, trial) if trial else run.state(status.total_steps)
         _read_progress(run, status)
     except _DAMAGE as error:
         cause = str(error) if isinstance(error, InputError | OSError) else "A record is damaged."
         return Status(status.path, state="unreadable", cause=cause)
-    if trial and trial.stopped_as and status.state in ("waiting", "stopped"):
-        status.state, status.cause = trial.stopped_as, trial.cause
+    if trial and status.state == trial.stopped_as:
+        status.cause = trial.cause
     return _with_progress(status, status.steps_per_second)
 
 
 def _read_progress(run: RunFolder, status: Status) -> None:
-    outcome = run.outcome()
-    if outcome and run.diverged.exists():
-        status.state = "diverged"
-    elif is_live(run.path):
-        status.state = "running"
-    elif run.is_finished(status.total_steps):
-        status.state = "finished"
-    elif run.config.exists():
-        status.state = "stopped"
-    if outcome and status.state in _OVER:
-        status.agent_steps = outcome["agent_steps"]
+    if outcome := run.outcome(status.total_steps):
+        status.agent_steps, status.findings = outcome["agent_steps"], outcome["findings"]
         if outcome["final_score"] is not None:
             status.score, status.score_kind = outcome["final_score"], "final"
             return
@@ -126,8 +112,8 @@ def sweep_status(folder: StudyFolder) -> Status:
         return status
     status.trials = trials = [run_status(folder.run(t), t) for t in manifest.trials.values()]
     states, games = status.trial_states, {trial.game for trial in manifest.trials.values()}
-    searching = manifest.tuning is not None and manifest.tuning.winner is None
-    if states["running"] or is_live(folder.path):
+    searching = any(search.winner is None for search in manifest.searches.values())
+    if states["running"] or storage.is_locked(folder.path):
         status.state = "running"
     elif states["stopped"] or states["waiting"] or searching or not trials:
         status.state = "stopped"

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from dqn_pl.support.errors import InputError, RunError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PARTIAL = ".partial"
 LOCK = ".lock"
 
@@ -116,6 +116,16 @@ def refuse_foreign(folder: Path, marker: Path, key: str) -> None:
             raise InputError(f"{folder} holds other things. Choose another {key}.")
     except OSError as error:
         raise InputError(f"Cannot use {folder}: {error.strerror}.") from error
+
+
+def is_locked(folder: Path) -> bool:
+    if not (folder / LOCK).exists():
+        return False
+    try:
+        with FileLock(folder / LOCK, timeout=0.05):  # another look may hold it for a moment
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
 
 
 @contextmanager

@@ -1,17 +1,16 @@
-"""Finds the code behind a config's class paths: the user's files, and libraries' versions.
+"""Finds what a config rests on beyond its keys: the user's own code, and data files.
 
 A class stands for its whole file, and for the user's files that this imports.
 """
 
 import ast
 import functools
-import importlib.metadata
+import hashlib
 import importlib.util
 import pickle
 import pkgutil
 import sys
 import sysconfig
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder
@@ -22,8 +21,9 @@ import xxhash
 
 from dqn_pl.config import Config, identity
 from dqn_pl.config.environment import varied
-from dqn_pl.config.games import MINATAR_PREFIX
-from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.config.keys import OWN_ARGUMENTS
+from dqn_pl.config.named_code import named_code
+from dqn_pl.support import secrets, trees
 
 SCRIPT = "__main__.py"
 _LIBRARY_FOLDERS = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
@@ -35,7 +35,7 @@ _as_imported: dict[str, tuple[ModuleSpec, str]] = {}
 class UserCode:
     files: dict[str, Path] = field(default_factory=dict)  # by path from the import root
     digests: dict[str, str] = field(default_factory=dict)  # of those
-    libraries: dict[str, str] = field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)  # a digest of each file that is an argument
     registrations: dict[str, str] = field(default_factory=dict)  # a digest for each Gymnasium id
     stale: list[str] = field(default_factory=list)  # edited since this process imported them
     in_a_script: str | None = None  # something that it names, which no file can vouch for
@@ -43,7 +43,7 @@ class UserCode:
 
 @functools.cache
 def digest(source: bytes) -> str:
-    """The same for sources that differ only in comments, docstrings and layout."""
+    """The same for sources that differ only in comments, docstrings and layout, in one Python."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # a compiled module, or a file in mid-edit
@@ -63,54 +63,59 @@ def find_user_code(*configs: Config) -> UserCode:
     """Imports what the configs name. What cannot be imported is for its builder to report."""
     code = UserCode()
     for config in configs:
-        tree = config.model_dump(include={"env", "model", "optimizer", "replay", "eval"})
-        callbacks = [spec.model_dump() for spec in identity.learning_callbacks(config)]
-        for path in *_class_paths([tree, callbacks]), config.optimizer.name:
-            _add_named(code, path if "." in path or ":" in path else None)
-        for env in config.env, varied(config.env, config.eval.env):
-            _add_environment(code, env)
+        keys = config.model_dump(include={"env", "model", "optimizer", "replay", "eval"})
+        keys["callbacks"] = identity.learning_callbacks(config)
+        environments = config.env.id, varied(config.env, config.eval.env).id
+        for path in named_code(keys):
+            _add_named(code, path.partition(":")[0] if path in environments else path)
+        if "." in config.optimizer.name:
+            _add_named(code, config.optimizer.name)
+        for name in environments:
+            _add_registration(code, name.rpartition(":")[2])
+        for key, value in trees.leaves(keys):
+            if isinstance(value, str) and set(OWN_ARGUMENTS) & set(key.split(".")):
+                _add_data(code, value)
     return code
 
 
-def _class_paths(tree: Any) -> Iterator[str]:
-    if isinstance(tree, dict) and isinstance(tree.get("class_path"), str):
-        yield tree["class_path"]
-    for branch in (
-        tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
-    ):
-        yield from _class_paths(branch)
+def _add_data(code: UserCode, argument: str) -> None:
+    if argument in code.data:
+        return
+    with suppress(OSError, ValueError, RuntimeError):  # most text is no file's name
+        if (path := Path(secrets.fill(argument)).expanduser()).is_file():
+            with path.open("rb") as file:
+                code.data[argument] = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
 
 
-def _add_environment(code: UserCode, env: EnvConfig) -> None:
+def _add_registration(code: UserCode, name: str) -> None:
     import gymnasium  # slow, and a run folder is read without it
 
-    module, _, name = env.id.rpartition(":")
-    _add_named(code, module or None)  # which registers the environment
-    if name.startswith(MINATAR_PREFIX):  # registered only when it is first made
-        _add_named(code, "minatar")
-    elif spec := gymnasium.registry.get(name):
-        maker: Any = spec.entry_point
-        arguments = (maker.args, maker.keywords) if isinstance(maker, functools.partial) else ()
-        _add_named(code, maker := maker.func if arguments else maker)
-        wrappers = [(one.entry_point, one.kwargs) for one in spec.additional_wrappers]
-        made_by = getattr(maker, "__qualname__", str(maker).rpartition(":")[2])
-        try:
-            data = pickle.dumps(
-                (made_by, arguments, spec.max_episode_steps, spec.kwargs, wrappers), 5
-            )
-        except (pickle.PickleError, AttributeError, TypeError):
-            data = b"__main__"
-        code.registrations[name] = xxhash.xxh3_64_hexdigest(data)
-        if b"__main__" in data:
-            code.in_a_script = name
+    if (spec := gymnasium.registry.get(name)) is None:
+        return
+    maker: Any = spec.entry_point
+    arguments: tuple[Any, ...] = ()
+    if isinstance(maker, functools.partial):
+        maker, arguments = maker.func, (maker.args, maker.keywords)
+    _add_named(code, maker)
+    wrappers = [(one.entry_point, one.kwargs) for one in spec.additional_wrappers]
+    made_by = getattr(maker, "__qualname__", str(maker).rpartition(":")[2])
+    try:
+        data = pickle.dumps((made_by, arguments, spec.max_episode_steps, spec.kwargs, wrappers), 5)
+    except (pickle.PickleError, AttributeError, TypeError):
+        data = b"__main__"
+    code.registrations[name] = xxhash.xxh3_64_hexdigest(data)
+    if b"__main__" in data:
+        code.in_a_script = name
+    for _, value in trees.leaves(spec.kwargs):
+        if isinstance(value, str | Path):
+            _add_data(code, str(value))
 
 
 def _add_named(code: UserCode, path: Any) -> None:
+    """`path` is that of a class or a module, or is the class itself."""
     try:
         named = pkgutil.resolve_name(path) if isinstance(path, str) else path
     except Exception:
-        return
-    if named is None:
         return
     home = getattr(named, "__module__", None) or getattr(named, "__name__", "")
     spelled = path.partition(":")[0] if isinstance(path, str) else home
@@ -119,38 +124,36 @@ def _add_named(code: UserCode, path: Any) -> None:
     for name in spelled, home:  # the first may only pass on, or specialise, the second's class
         module = sys.modules.get(name)
         if name != "__main__" and getattr(module, "__spec__", None):
-            _add_module(code, name, is_named=True)
+            _add_module(code, name)
             continue
         code.in_a_script = path if isinstance(path, str) else getattr(named, "__name__", name)
         if (script := Path(getattr(module, "__file__", None) or "")).is_file():
-            code.files[SCRIPT], code.digests[SCRIPT] = script, digest(script.read_bytes())
-            _add_imports(code, script.read_bytes(), package="")
+            _add_file(code, SCRIPT, script, package="")
 
 
-def _add_module(code: UserCode, name: str, is_named: bool = False) -> None:
+def _add_module(code: UserCode, name: str) -> None:
     top = name.partition(".")[0]
-    if top in ("", "__main__") or not (top_spec := _find(top)):
-        return
-    if top == "dqn_pl" or _is_installed(top_spec):
-        if is_named and top != "dqn_pl" and top not in sys.stdlib_module_names:
-            code.libraries[top] = _version(top)
+    if top in ("", "__main__", "dqn_pl") or _is_a_library(top):
         return
     _add_module(code, name.rpartition(".")[0])
     if not (spec := _find(name)) or not spec.origin or not Path(spec.origin).is_file():
         return
-    folders = name.split(".")[: None if spec.submodule_search_locations else -1]
-    file = "/".join([*folders, Path(spec.origin).name])
-    if file not in code.files:
-        code.files[file] = Path(spec.origin)
-        code.digests[file] = digest(source := code.files[file].read_bytes())
-        if name in sys.modules:
-            if _as_imported.get(name, (None, ""))[0] is not spec:
-                _as_imported[name] = spec, digest(source)
-            code.stale += [file] * (_as_imported[name][1] != digest(source))
-        _add_imports(code, source, spec.parent or "")
+    package = spec.parent or ""
+    file = Path(*package.split("."), Path(spec.origin).name).as_posix()
+    if file in code.files:
+        return
+    _add_file(code, file, Path(spec.origin), package)
+    if name in sys.modules:
+        if name not in _as_imported or _as_imported[name][0] is not spec:
+            _as_imported[name] = spec, code.digests[file]
+        if _as_imported[name][1] != code.digests[file]:
+            code.stale.append(file)
 
 
-def _add_imports(code: UserCode, source: bytes, package: str) -> None:
+def _add_file(code: UserCode, name: str, path: Path, package: str) -> None:
+    """With the modules that it imports anywhere, even within a function."""
+    source = path.read_bytes()
+    code.files[name], code.digests[name] = path, digest(source)
     try:
         nodes = ast.walk(ast.parse(source))
     except (SyntaxError, ValueError):
@@ -160,10 +163,10 @@ def _add_imports(code: UserCode, source: bytes, package: str) -> None:
             for alias in node.names:
                 _add_module(code, alias.name)
         elif isinstance(node, ast.ImportFrom):
-            above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-            base = ".".join(filter(None, [*above, node.module]))
-            for alias in node.names:  # each may be a module; its parent is added in any case
-                _add_module(code, f"{base}.{alias.name}")
+            with suppress(ImportError):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:  # each may be a module; its parent is added in any case
+                    _add_module(code, f"{base}.{alias.name}")
 
 
 def _find(name: str) -> ModuleSpec | None:
@@ -180,28 +183,10 @@ def _find(name: str) -> ModuleSpec | None:
     return None
 
 
-def _is_installed(spec: ModuleSpec) -> bool:
+def _is_a_library(package: str) -> bool:
     """An editable install is not: its files are the user's."""
-    if spec.name in sys.stdlib_module_names:
+    if package in sys.stdlib_module_names or (spec := _find(package)) is None:
         return True
     place = Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
-    if any(map(place.is_relative_to, _LIBRARY_FOLDERS)):
-        return True
     in_a_site = not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
-    top = place.parent if spec.origin and spec.submodule_search_locations else place
-    return in_a_site or top.name in _installed_in(top.parent)
-
-
-@functools.cache
-def _installed_in(folder: Path) -> set[str]:
-    """What pip put in a folder, as `--target` or a cluster's module does."""
-    records = (record.read_text("utf-8") for record in folder.glob("*.dist-info/RECORD"))
-    return {line.partition(",")[0].partition("/")[0] for text in records for line in text.split()}
-
-
-@functools.cache
-def _version(package: str) -> str:
-    with suppress(importlib.metadata.PackageNotFoundError):
-        return importlib.metadata.version(package)
-    names = importlib.metadata.packages_distributions().get(package)  # slow, so second
-    return importlib.metadata.version(names[0]) if names else "unknown"
+    return in_a_site or any(map(place.is_relative_to, _LIBRARY_FOLDERS))

@@ -5,15 +5,21 @@ from typing import Any
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.callbacks.base import StepCallback
 from dqn_pl.callbacks.evaluation import Evaluator
-from dqn_pl.config import identity, redaction
-from dqn_pl.runs.checkpoint import EXPERIENCE, HEADER, load_run, read_checkpoint
+from dqn_pl.config import identity
+from dqn_pl.config.keys import for_checkpoint
+from dqn_pl.runs.checkpoint import (
+    EXPERIENCE,
+    HEADER,
+    Checkpoint,
+    config_of,
+    load_run,
+    read_checkpoint,
+)
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError
 from dqn_pl.training.parents import (
-    Checkpoint,
-    changed_keys,
     check_weights_fit,
     reading_parent,
     weights_digest,
@@ -52,7 +58,7 @@ def check_branch(module: DQNModule, source: str) -> None:
 def _check(parent: Checkpoint, module: DQNModule) -> None:
     config, clock = module.config, parent[HEADER]["clock"]
     check_weights_fit(parent, module)
-    changes, steps = changed_keys(parent, config), clock["agent_steps"]
+    changes, steps = identity.changes(config_of(parent), config), clock["agent_steps"]
     if config.init_from and "init_from" in changes:
         raise InputError("a branch starts from its parent's weights, so it takes no init_from.")
     fixed = _IN_REPLAY if config.replay.enabled else (*_IN_REPLAY, "replay.batch_size")
@@ -99,7 +105,7 @@ class Branch(StepCallback):
         return save, origin
 
     def _rewrite(self, save: Checkpoint, module: DQNModule) -> None:
-        config, changes = module.config, changed_keys(save, module.config)
+        config, changes = module.config, identity.changes(config_of(save), module.config)
         own, weights = module.state_dict(), save["state_dict"]
         same_layers = _trained(own) == _trained(weights)
         for name in own.keys() - weights.keys():  # a target network that the parent lacked
@@ -128,7 +134,8 @@ class Branch(StepCallback):
         if of_module or any(key.startswith("env.") for key in changes):  # another agent, or game
             evaluator.update(best=None, rules="")
         for checkpoint in filter(None, (save, evaluator["best"])):
-            checkpoint[HEADER]["config"] = redaction.for_checkpoint(config)
+            checkpoint[HEADER]["config"] = for_checkpoint(config)
+        save[HEADER]["callbacks"] = identity.learning_callbacks(config)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         for optimizer, saved in zip(trainer.optimizers, self._averages, strict=False):
@@ -182,7 +189,7 @@ def _drop_foreign_callback_states(save: Checkpoint, module: DQNModule) -> None:
     So only a callback that the parent had with the same arguments keeps its state.
     """
     for spec in module.config.trainer.callbacks:
-        if identity.callback_digest(spec) not in save[HEADER]["callbacks"]:
+        if spec.model_dump(mode="json") not in save[HEADER]["callbacks"]:
             name = spec.class_path.replace(":", ".").rpartition(".")[2]
             for key in [key for key in save["callbacks"] if key.partition("{")[0] == name]:
                 del save["callbacks"][key]

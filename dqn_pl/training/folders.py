@@ -43,7 +43,8 @@ def check_takeover(run: RunFolder, config: Config, code: UserCode, inputs: dict[
     if run.marker.exists():
         run.check_usable(config)
         doubts += record.other_inputs(inputs)
-        doubts += ["the script has been edited"] * record.has_other_script(code)
+        if record.has_other_script(code):
+            doubts.append("the script has been edited")
     # A parent may train on, and a script holds the budget. So naming a run is enough to go on.
     if doubts and config.run_dir is not None and not run.is_finished(config.total_steps):
         log.warning(f"{run.path} goes on from its own save, although {doubts[0]}.")

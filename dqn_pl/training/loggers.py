@@ -1,23 +1,27 @@
 """Loggers. Every run's writes metrics.jsonl, and W&B is given a copy of that."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
 from dqn_pl.algorithm.clock import Clock
+from dqn_pl.algorithm.module import DQNModule
+from dqn_pl.config import Config
+from dqn_pl.config.keys import as_tree
 from dqn_pl.config.values import ClassSpec
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
+from dqn_pl.support import secrets
 
 
 class RunLogger(Logger):
     """Stamps every row with the clock, those of a user's `self.log` too."""
 
-    def __init__(self, run: RunFolder, clock: Clock, after_row: Callable[[], None]) -> None:
+    def __init__(self, run: RunFolder, clock: Clock) -> None:
         super().__init__()
-        self._file, self._clock, self._after_row = MetricsFile(run.metrics), clock, after_row
+        self._file, self._clock = MetricsFile(run.metrics), clock
 
     @property
     def name(self) -> str:
@@ -32,7 +36,6 @@ class RunLogger(Logger):
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         self._file.append(self._clock.counters() | _plain(metrics))
-        self._after_row()
 
 
 def use_agent_steps(logger: Any, clock: Clock) -> None:
@@ -42,6 +45,14 @@ def use_agent_steps(logger: Any, clock: Clock) -> None:
         type(logger).log_metrics(logger, metrics, clock.steps)
 
     logger.log_metrics = log_metrics
+
+
+def hide_secret_hyperparameters(module: DQNModule) -> None:
+    """Lightning gives every logger the arguments that `save_hyperparameters` has seen."""
+    module._hparams_initial = {
+        name: as_tree(value) if isinstance(value, Config) else secrets.hide(value)
+        for name, value in module.hparams_initial.items()
+    }
 
 
 def with_defaults(spec: ClassSpec, folder: str, resumed_at: int) -> ClassSpec:

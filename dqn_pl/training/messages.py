@@ -3,9 +3,11 @@
 from typing import Any
 
 from dqn_pl.agent.protocols import cut_off_in_words
+from dqn_pl.algorithm.rebuilding import code_to_play
 from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari
 from dqn_pl.envs.summary import summary_lines
+from dqn_pl.runs.checkpoint import read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
 from dqn_pl.training.platform import emulator_processes
@@ -16,7 +18,6 @@ def opening(
     run: RunFolder,
     platform: dict[str, Any],
     replay_bytes: float,
-    tracked: str,
     steps: int,
     graphed: bool,
 ) -> str:
@@ -46,7 +47,6 @@ def opening(
         "Replay": replay if config.replay.enabled else "off",
         "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,
         "From": config.branch_from or config.init_from,
-        "W&B": tracked,
     }
     return "\n".join(f"{label:<7} {text}" for label, text in lines.items() if text)
 
@@ -55,20 +55,20 @@ def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
     took = terminal.duration(summary["wall_seconds"])
     line = f"Finished {terminal.plural(summary['agent_steps'], 'step')} in {took}."
     if summary["final_score"] is not None:
-        cut_off = cut_off_in_words(
-            summary.get("final_cut_off", 0), summary["protocol"]["max_game_frames"]
-        )
+        cut_off = cut_off_in_words(summary["final_cut_off"], summary["protocol"]["max_game_frames"])
         line += (
             f" Score {terminal.number(summary['final_score'])} over "
             f"{terminal.plural(summary['protocol']['games'], 'game')}{cut_off}"
             f" (best agent: {terminal.number(summary['best_score'])})."
         )
-    step = (
-        ("play", run.path, "--out", "agent.mp4")
-        if is_atari(config.env.id)
-        else ("evaluate", run.path)
-    )
-    return f"{line}\nNext: {terminal.command(*step)}" if config.needs_environment else line
+    if not config.needs_environment:
+        return line
+    words = ["evaluate", run.path]
+    if is_atari(config.env.id):
+        words = ["play", run.path, "--out", "agent.mp4"]
+    if code_to_play(read_checkpoint(run.agent_file())):
+        words.append("--trust_code")
+    return f"{line}\nNext: {terminal.command(*words)}"
 
 
 def diverged(error: Exception, run: RunFolder) -> str:

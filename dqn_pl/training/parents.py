@@ -1,28 +1,25 @@
 """Starting from another run's weights: `init_from`, and the checks that a branch shares with it.
 
-The parent is only read, and only as data. The child's own config decides what is built.
+The parent is only read, and only as data. `runs.inheritance` gives a child its parent's keys.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import torch
 import xxhash
 
-from dqn_pl.algorithm import layers
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config, identity
-from dqn_pl.config.keys import validate
 from dqn_pl.datasets import files
 from dqn_pl.envs.spec import Spec
-from dqn_pl.runs.checkpoint import HEADER, online_weights, read_checkpoint
+from dqn_pl.runs.checkpoint import HEADER, Checkpoint, config_of, online_weights, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.hub import agent_file
+from dqn_pl.runs.inheritance import NETWORK_KEYS
 from dqn_pl.support.errors import InputError, RunError
 
-Checkpoint = dict[str, Any]
 # Weights of the same shapes would mean something else under other values of these.
 _MEANING_OF_OUTPUTS = ("model.head", "model.value_min", "model.value_max")
 
@@ -48,12 +45,6 @@ def _is_within(path: Path, folder: Path) -> bool:
     return path.resolve().is_relative_to(folder.resolve())
 
 
-def changed_keys(parent: Checkpoint, child: Config) -> dict[str, str]:
-    """For each key of the experiment that differs, the difference in words."""
-    old, new = map(identity.experiment, (validate(Config, parent[HEADER]["config"]), child))
-    return {change.partition(" was ")[0]: change for change in identity.differences(old, new)}
-
-
 def check_weights_fit(parent: Checkpoint, module: DQNModule) -> None:
     old, new = Spec(**parent[HEADER]["spec"]), module.spec
     if old.num_actions != new.num_actions:
@@ -66,20 +57,21 @@ def check_weights_fit(parent: Checkpoint, module: DQNModule) -> None:
             f"its observations have shape {old.observation_shape}, and this run's"
             f" {new.observation_shape}."
         )
-    changes = changed_keys(parent, module.config)
+    changes = identity.changes(config_of(parent), module.config)
     saved, own = (
         {name: list(weight.shape) for name, weight in weights.items()}
         for weights in (online_weights(parent), module.online.state_dict())
     )
     causes = [changes[key] for key in _MEANING_OF_OUTPUTS if key in changes]
     if mismatches := identity.differences(saved, own):
-        causes = [*(text for key, text in changes.items() if key.startswith("model.")), *mismatches]
-    present = layers.classes(module.online)
-    for name, kind in parent[HEADER]["layers"].items():
-        if present.get(name, kind) != kind and name != "scaling":
-            causes.append(f"its layer {name or 'at the top'} was {kind}, now {present[name]}")
+        causes = [changes[key] for key in changes if _shapes_the_network(key)] or mismatches
     if causes:
-        raise InputError(f"its network is not this run's: {'; '.join(causes[:4])}.")
+        raise InputError(f"its network is not this run's: {'; '.join(causes[:6])}.")
+
+
+def _shapes_the_network(key: str) -> bool:
+    section, _, name = key.partition(".")
+    return section == "model" and name.partition(".")[0] in (*NETWORK_KEYS, "class_path")
 
 
 def weights_digest(checkpoint: Checkpoint) -> str:
@@ -111,6 +103,7 @@ def load_initial_weights(module: DQNModule, source: str) -> str:
         parent = read_checkpoint(agent_file(source))
         check_weights_fit(parent, module)
     module.match_stored_network(parent[HEADER])
+    module.inherited_wrappers = parent[HEADER]["wrappers"] or {}
     for network in filter(None, (module.online, module.target)):
         network.load_state_dict(online_weights(parent))
     own, saved = module.state_dict(), parent["state_dict"].items()

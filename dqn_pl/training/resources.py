@@ -88,9 +88,8 @@ def naming_a_lack_of_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
-            error
-        ):
+        is_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if is_of_memory or "allocate memory" in str(error):  # the CPU's has no class of its own
             raise InputError(f"There is not enough memory. {_SHRINK}") from error
         raise
 
@@ -107,12 +106,11 @@ def check_network_fits(config: Config, spec: Spec) -> None:
                 layer.register_forward_hook(lambda _, __, outputs: sizes.append(outputs.nbytes))
         observation = torch.zeros(1, *spec.observation_shape)
         network.step(observation, torch.zeros(1, getattr(network.memory, "state_width", 0)))
-    replay, on_cpu = (
-        config.replay,
-        config.trainer.accelerator == "cpu" or not torch.cuda.is_available(),
-    )
+    replay = config.replay
     samples = replay.batch_size * (replay.window_length if replay.sequence_steps else 1)
-    batch = samples * (observation.nbytes // 2 + 2 * sum(sizes) * on_cpu)
+    batch = samples * observation.nbytes // 2
+    if config.trainer.accelerator == "cpu" or not torch.cuda.device_count():
+        batch += samples * 2 * sum(sizes)  # the activations and their gradients
     if (needed := checkpoint_bytes(network) + batch) > (free := free_memory()):
         raise InputError(
             f"The network and a batch need about {terminal.size(needed)} of memory, and"

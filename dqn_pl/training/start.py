@@ -3,17 +3,17 @@
 from typing import Any
 
 from dqn_pl.algorithm.module import DQNModule
-from dqn_pl.config import Config, identity, redaction
-from dqn_pl.config.keys import validate
+from dqn_pl.config import identity
 from dqn_pl.runs import earlier
-from dqn_pl.runs.checkpoint import HEADER, load_run
+from dqn_pl.runs.checkpoint import HEADER, Checkpoint, config_of, load_run
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support.errors import InputError
+from dqn_pl.tracking import history
 from dqn_pl.training.branch import Branch
-from dqn_pl.training.parents import Checkpoint, load_initial_weights
+from dqn_pl.training.parents import load_initial_weights
 
 
 class Start:
@@ -28,15 +28,9 @@ class Start:
         self.steps: int = self.header["clock"]["agent_steps"] if self._save else 0
 
     def _last_save(self) -> Checkpoint:
-        save, run = load_run(self._run), self._run
+        save = load_run(self._run)
         # config.yaml may itself have been edited, so the checkpoint has the last word.
-        configs = save[HEADER]["config"], redaction.for_checkpoint(self._config)
-        run.check_same_experiment(*(validate(Config, tree) for tree in configs))
-        if save[HEADER]["callbacks"] != identity.callback_digests(self._config):
-            raise InputError(
-                f"{run.last} was trained with other trainer.callbacks."
-                " Undo that to resume, or choose another run_dir."
-            )
+        identity.require_same(config_of(save), self._config, self._run.last)
         return save
 
     def _from_a_parent(self, module: DQNModule) -> Checkpoint | None:
@@ -56,6 +50,7 @@ class Start:
         """Call with the lock held."""
         run, metrics = self._run, MetricsFile(self._run.metrics)
         if self._save and not self.branch:
+            history.note_dropped_rows(run, self.header["metrics_bytes"])
             metrics.rewind(self.header["metrics_bytes"])
             earlier.keep_result(run, self._save)
         run.begin(self._config)

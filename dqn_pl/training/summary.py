@@ -8,14 +8,12 @@ from typing import Any
 from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.evaluate import Evaluation, play_episodes
 from dqn_pl.agent.rules import own_protocol
-from dqn_pl.algorithm.layers import forward_hooks
 from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.config import Config
-from dqn_pl.runs.checkpoint import HEADER, check_rebuildable, read_checkpoint
+from dqn_pl.runs.checkpoint import HEADER, builder_of, read_checkpoint
 from dqn_pl.runs.earlier import last_agent_of
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import seeds
-from dqn_pl.support.errors import InputError
 from dqn_pl.training import hardware
 from dqn_pl.training.trainer import choose_device
 
@@ -76,15 +74,10 @@ def score_again(
 
     def agent(path: Path) -> Agent:
         checkpoint = read_checkpoint(path)
-        check_rebuildable(checkpoint[HEADER], bool(config.model.class_path))
+        builder_of(checkpoint)  # refuses an agent that no class can build again
         policy = build_module(config).to(choose_device(config)).become_agent(checkpoint)
-        if checkpoint[HEADER]["hooked"] and not forward_hooks(policy.network):
-            raise InputError(
-                f"{run.path} cannot be scored again: a callback gave its network forward hooks."
-            )
-        (agent := Agent(policy, config, checkpoint[HEADER])).checked_environment(
-            own_protocol(config, 1)
-        )
+        agent = Agent(policy, config, checkpoint[HEADER])
+        agent.checked_environment(own_protocol(config, 1))
         return agent
 
     last = agent(last_agent_of(run, result))

@@ -37,39 +37,44 @@ def quiet_libraries() -> Iterator[None]:
 
 
 @functools.cache
-def _usable_gpus() -> int:
-    """torch also counts a card whose driver is too old for it."""
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        count, usable = torch.cuda.device_count(), torch.cuda.is_available()
-    if count and not usable:
-        reason = str(said[-1].message).partition("\n")[0] if said else "is its driver too old?"
-        log.warning(f"There is a GPU, but torch {torch.__version__} cannot use it: {reason}")
-    return count if usable else 0
+def _why_cuda_fails(index: int) -> str | None:
+    """torch also counts a card that its build or the driver cannot run. Only a kernel tells."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=f"cuda:{index}").add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None
+
+
+@functools.cache
+def _warn_of_an_unusable_gpu(reason: str) -> None:
+    log.warning(f"Using the CPU, since torch {torch.__version__} cannot use the GPU: {reason}")
 
 
 def choose_device(config: Config) -> torch.device:
-    """Apple's mps is untested and has no C kernels, so it is used only if asked for."""
+    """Apple's mps is untested and has no kernels of ours, so it is used only if asked for."""
     kind, devices = config.trainer.accelerator, config.trainer.devices
-    counts = {
-        "cuda": kind != "cpu" and _usable_gpus(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": 1,
-    }
+    index = devices[0] if isinstance(devices, list) else 0
+    counts = {"cuda": 0, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if kind != "cpu":
+        counts["cuda"] = torch.cuda.device_count()
     present = [name for name, count in counts.items() if count]
     if kind == "auto":
         kind = "cuda" if counts["cuda"] else "cpu"
     elif kind == "gpu" and present[0] != "cpu":
         kind = present[0]
-    index = devices[0] if isinstance(devices, list) else 0
     if kind not in present:
         raise InputError(
             f"trainer.accelerator: no {kind} device here. Found: {', '.join(present)}."
         )
     if index >= counts[kind]:
-        raise InputError(
-            f"trainer.devices: no {kind} device {index} here. Found: {counts[kind]:d}."
-        )
+        raise InputError(f"trainer.devices: no {kind} device {index} here. Found: {counts[kind]}.")
+    if kind == "cuda" and (reason := _why_cuda_fails(index)):
+        if config.trainer.accelerator != "auto":
+            raise InputError(f"torch {torch.__version__} cannot use the GPU: {reason}")
+        _warn_of_an_unusable_gpu(reason)
+        return torch.device("cpu", 0)
     return torch.device(kind, index)
 
 

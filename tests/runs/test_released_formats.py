@@ -9,15 +9,19 @@ import numpy as np
 import pytest
 from helpers import ROOT, checkpoint, summary
 
-from dqn_pl import evaluate, fit, load_agent, read_metrics
+from dqn_pl import evaluate, fit, load_agent, load_config, read_metrics
+from dqn_pl.config import identity
 
 FORMAT_2 = ROOT / "tests/fixtures/runs-2"
+FORMAT_3 = ROOT / "tests/fixtures/runs-3"
 EXPECTED = json.loads((FORMAT_2 / "expected.json").read_text())
+EXPECTED_3 = json.loads((FORMAT_3 / "expected.json").read_text())
 
 
 @pytest.fixture(autouse=True)
 def the_code_that_they_name(monkeypatch):
     monkeypatch.syspath_prepend(FORMAT_2)
+    monkeypatch.syspath_prepend(FORMAT_3)
 
 
 def copy_of(name):
@@ -48,5 +52,80 @@ def test_a_run_of_format_2_goes_on_as_it_would_have(name):
     if name == "loss":  # its parameter is trained from here on
         assert checkpoint(run)["state_dict"]["_loss.scale"] != scale
         return
-    for key, values in EXPECTED[name]["up_to_240"].items():
-        assert [row[key] for row in rows if key in row] == pytest.approx(values, rel=1e-3), key
+    assert_goes_on_as_expected(rows, EXPECTED[name])
+
+
+def assert_goes_on_as_expected(rows, expected):
+    for key in "train/score", "eval/held_out_max_q":  # the losses were means of fewer updates
+        values = [row[key] for row in rows if key in row]
+        assert values == pytest.approx(expected["up_to_240"][key], rel=1e-3), key
+
+
+@pytest.fixture(scope="module")
+def format_3(tmp_path_factory):
+    """Five were stopped by a signal at step 100, and the others finished at step 120."""
+    folder = tmp_path_factory.mktemp("format_3")
+    with tarfile.open(FORMAT_3 / "runs.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return lambda name, to=None: Path(shutil.copytree(folder / name, to or name))
+
+
+@pytest.mark.parametrize("name", EXPECTED_3)
+def test_a_run_of_format_3_plays_and_goes_on_as_it_did(format_3, name):
+    run, expected = format_3(name), EXPECTED_3[name]
+    agent = load_agent(run, trust_code=True)
+    ones = np.ones(agent.observation_shape, np.uint8 if name == "atari" else np.float32)
+    np.testing.assert_allclose(agent.q_values(ones), expected["q_values_of_ones"], 1e-4)
+    assert evaluate(agent, games=3).scores == expected["scores"]
+    for steps in 180, 240:  # the second time, from what this release stored
+        fit(run / "config.yaml", {"total_steps": steps})
+    assert_goes_on_as_expected(read_metrics(run), expected)
+
+
+@pytest.mark.parametrize("name", sorted({*EXPECTED_3} - {"secret", "flattened", "categorical"}))
+def test_the_command_of_format_3_finds_its_run(name):
+    folder = identity.run_dir(load_config(*EXPECTED_3[name]["sources"]))
+    assert folder.name == EXPECTED_3[name]["folder"]
+
+
+def test_a_stored_run_keeps_its_support_and_its_command_begins_another(format_3):
+    sources, folder = EXPECTED_3["categorical"]["sources"], EXPECTED_3["categorical"]["folder"]
+    run = format_3("categorical", f"runs/{folder}")
+    assert load_config(run / "config.yaml").value_range == (-10, 10)
+    assert load_config(*sources).value_range is None
+    assert identity.run_dir(load_config(*sources)) != run
+    assert fit(*sources, {"model": {"value_min": -10, "value_max": 10}}) == run
+
+
+def test_a_subclass_that_only_changed_learning_still_needs_no_trust(format_3):
+    assert load_agent(format_3("objective")).agent_steps
+    with pytest.raises(ValueError, match=r"released3\.TanhHidden"):
+        load_agent(format_3("network"))
+
+
+def test_a_stored_literal_secret_stays_in_its_private_config_alone(format_3, cli, monkeypatch):
+    run = format_3("secret")
+    said = [
+        cli("fit", "--config", run / "config.yaml", "--print_config"),
+        cli(
+            "fit", "--config", run / "config.yaml", "--total_steps", 140, "--wandb.mode", "offline"
+        ),
+        cli("fit", "--config", run / "config.yaml", "--optimizer.lr", 1),
+        cli("report", run),
+    ]
+    assert [status for status, *_ in said] == [0, 0, 2, 0] and "made-up" not in str(said)
+    files = [path for path in Path().rglob("*") if path.is_file()]
+    assert [path for path in files if b"made-up" in path.read_bytes()] == [run / "config.yaml"]
+    assert not (run / "config.yaml").stat().st_mode & 0o077
+    monkeypatch.setenv("RENEWED", "another-licence-0123456789")
+    renewed = {"env.wrappers.0.init_args.license_key": "${env:RENEWED}", "total_steps": 160}
+    assert summary(fit(run / "config.yaml", renewed))["agent_steps"] == 160
+
+
+def test_a_lone_checkpoint_of_format_3_asks_for_what_it_hid(format_3, monkeypatch):
+    alone = shutil.copy(format_3("secret") / "checkpoints/best.ckpt", "alone.ckpt")
+    with pytest.raises(ValueError, match="variable DQN_PL_SECRET_LICENSE_KEY"):
+        evaluate(load_agent(alone, trust_code=True), games=1)
+    monkeypatch.setenv("DQN_PL_SECRET_LICENSE_KEY", "mine-0123456789")
+    monkeypatch.setenv("DQN_PL_SECRET_KEY", "image")
+    assert evaluate(load_agent(alone, trust_code=True), games=1).scores

@@ -1,11 +1,10 @@
 """What is played, and what the agent sees of it."""
 
-from collections.abc import Mapping
+import operator
 from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
-from dqn_pl.config.games import is_atari
 from dqn_pl.config.values import (
     Arguments,
     ClassSpec,
@@ -18,25 +17,10 @@ from dqn_pl.config.values import (
     class_list,
 )
 
-_KEYS_OF_RELEASE_1 = {
-    *("id", "num_envs", "frame_skip", "frame_stack", "preprocessing", "noop_max", "clip_rewards"),
-    *("sticky_action_probability", "full_action_space", "life_loss_terminal", "max_game_frames"),
-}
-
-
-def migrated(stored: Any) -> Any:
-    """An `env` section that release 1.0 stored, with the keys that keep its meaning."""
-    whole = isinstance(stored, Mapping) and stored.keys() >= _KEYS_OF_RELEASE_1
-    if whole and "atari_rules" not in stored and not is_atari(stored["id"]):
-        return {"atari_rules": True, "action_mask": False, **stored}
-    return stored
-
 
 class EnvConfig(Section):
     id: Text = "breakout"
     """An Atari game (breakout, ALE/Breakout-v5) or a Gymnasium id (CartPole-v1, package:Env-v0)."""
-    atari_rules: bool = False
-    """Off Atari: keep Atari's defaults, and flatten all but screens, as release 1.0 did."""
     kwargs: Arguments = {}
     """Arguments for gymnasium.make. Not for Atari."""
     wrappers: list[ClassSpec] = Field(default=[], max_length=100)
@@ -71,11 +55,8 @@ class EnvConfig(Section):
     """Learn from rewards clipped to [-1, 1]; scores never are. Off Atari the default is false."""
     max_game_frames: PositiveSteps | None = 108_000
     """A training episode is cut off, without a terminal, after this many frames."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate(cls, given: Any) -> Any:
-        return migrated(given)
+    release_1_encoder: bool = Field(default=False, exclude_if=operator.not_)
+    """No key for users. It keeps the inputs of an agent that release 1.0 trained outside Atari."""
 
     @field_validator("wrappers", mode="before")
     @classmethod
@@ -88,14 +69,8 @@ class EnvConfig(Section):
         return "none" if value is None else value
 
     @property
-    def release_1_encoder(self) -> bool:
-        return self.atari_rules
+    def atari_rules(self) -> bool:
+        return self.release_1_encoder
 
     def __hash__(self) -> int:
         return hash(self.id)  # pydantic's own fails on kwargs and wrappers
-
-    @property
-    def named_code(self) -> list[str]:
-        """What building this environment would import."""
-        module = [self.id] if ":" in self.id else []
-        return module + [wrapper.class_path for wrapper in self.wrappers]

@@ -94,6 +94,8 @@ class ReplayConfig(Section):
     """Steps before those, which only warm the memory up (Kapturowski et al. 2019)."""
     dataset: Text | None = None
     """A Minari dataset's id or folder. It is put into replay before the first step."""
+    allow_other_env: bool = False
+    """Learn from a dataset of another game, or of other arguments or frame skip."""
     offline: bool = False
     """Learn from that dataset alone, without acting. A step is then an update."""
     rollout_steps: PositiveCount | None = Field(default=None, le=100_000)
@@ -104,17 +106,12 @@ class ReplayConfig(Section):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         refuse(
-            self.prioritized and not self.enabled,
-            "replay.prioritized needs replay.enabled: without replay there is nothing to pick",
-        )
-        refuse(self.sampler and not self.enabled, "replay.sampler needs replay.enabled")
-        refuse(
             self.sampler and self.prioritized,
             "replay.sampler cannot be used with replay.prioritized, which is another sampler",
         )
         refuse(self.dataset and not self.enabled, "replay.dataset needs replay.enabled")
         refuse(
-            self.capacity < self.batch_size,
+            self.capacity < self.batch_size and not self.offline,
             f"replay.capacity ({self.capacity}) must be at least replay.batch_size"
             f" ({self.batch_size})",
         )

@@ -79,9 +79,9 @@ class ModelConfig(Section):
     """scalar, hl_gauss, categorical (C51), quantile (QR-DQN) or implicit_quantile (IQN)."""
     atoms: PositiveCount = Field(default=51, ge=2, le=1000)
     """Atoms of the categorical head, or the centres of hl_gauss's bins."""
-    value_min: Real | None = -10.0
+    value_min: Real | None = None
     """Its lowest atom. null: -10, but with no bound and unclipped rewards, atoms fit any scale."""
-    value_max: Real | None = 10.0
+    value_max: Real | None = None
     """Its highest atom. null: 10, with the same exception."""
     quantiles: PositiveCount | None = Field(default=None, le=1000)
     """Quantiles of a quantile head. null: 201, or 64 for implicit_quantile."""

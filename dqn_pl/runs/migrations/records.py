@@ -1,0 +1,51 @@
+"""summary.json, diverged.json, sources.json and sweep.json."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dqn_pl.config import Config
+from dqn_pl.runs.migrations.configs import secrets_to_variables, upgrade_config
+from dqn_pl.support import secrets
+
+
+def upgrade_summary(summary: dict[str, Any], read_config: Callable[[], Config]) -> dict[str, Any]:
+    summary = {"final_scores": [], "final_cut_off": 0, "findings": []} | summary
+    if "total_steps" not in summary:
+        summary["total_steps"] = read_config().total_steps
+        if "message" not in summary:  # it finished, and an extension may have raised the config's
+            summary["total_steps"] = min(summary["total_steps"], summary["agent_steps"])
+    if summary["format_version"] < 3:  # a score was the sum of the rewards that wrappers gave
+        protocol = summary.get("protocol", {})
+        if protocol.get("env", {}).get("wrappers", read_config().env.wrappers):
+            summary["protocol"] = protocol | {"own_rewards": False}
+    return summary
+
+
+def upgrade_sources(record: dict[str, Any]) -> dict[str, Any]:
+    """What an earlier format did not record is taken as the run next finds it."""
+    record.pop("libraries", None)
+    empty: dict[str, Any] = {"files": {}, "registrations": {}, "own": {}, "inputs": {}}
+    return empty | {"replaced": [], "origin": None, "release": None, "fingerprint": ""} | record
+
+
+def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["format_version"] >= 4:
+        return manifest
+    manifest["anchor_config"] = upgrade_config(manifest["anchor_config"])
+    manifest = secrets_to_variables(manifest)
+    for trial in manifest["trials"].values():  # format 1 wrote a grid's secrets into these
+        trial |= secrets.hide({"variant": trial["variant"], "cause": trial.get("cause")})
+    if manifest.get("search") and "searches" not in manifest:
+        _from_one_search(manifest)
+    return manifest
+
+
+def _from_one_search(manifest: dict[str, Any]) -> None:
+    """Up to format 3 a search had one cell, and only a trial's label named its candidate."""
+    search, record = manifest["search"], manifest.pop("tuning", None) or {}
+    log_keys = [key for key in manifest["varied"] if search.get(f"search.{key}.log")]
+    manifest |= {"varied": [], "searches": {"": record | {"log_keys": log_keys}}}
+    for trial in manifest["trials"].values():
+        trial["candidate"] = int(trial["variant"].split()[1])
+        if trial["seed"] not in search["seeds"] and trial["candidate"] == record.get("winner"):
+            trial |= {"fresh": True, "params": {}, "variant": manifest["anchor_config"]["recipe"]}
