@@ -20,6 +20,8 @@ from dqn_pl.support.errors import InputError, suggestion
 _LATE_METRICS = {
     *("train/score", "train/game_steps", "train/loss", "train/q_mean", "train/td_error"),
     *("train/grad_norm", "train/epsilon", "train/success"),
+    *("train/dormant_share", "train/action_gap", "train/top_action_share", "train/weight_norm"),
+    "train/clipped_target_share",
     *("eval/predicted_value", "eval/realized_return"),
 }
 
