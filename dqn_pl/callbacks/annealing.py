@@ -19,7 +19,7 @@ class Annealing(StepCallback):
         self._module = pl_module
 
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
-        """The optimisers are still as they were built: a resume restores them after this."""
+        # These are the rates as built, because a resume restores the optimisers after this hook.
         self._first_rates = [group["lr"] for group in _groups(trainer)]
         check_schedulers(trainer.lr_scheduler_configs, pl_module.config.optimizer)
         trained = {weight for group in _groups(trainer) for weight in group["params"]}

@@ -9,6 +9,11 @@ from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.replay import Episode
 
 
+def never() -> bool:
+    """Whether to stop, for a callback that nobody can interrupt."""
+    return False
+
+
 class StepCallback(lightning.Callback):
     """Lightning's hooks follow minibatches, and warm-up has none. This adds one for steps."""
 
@@ -18,9 +23,9 @@ class StepCallback(lightning.Callback):
     on_train_batch_end: Any = None
 
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
-        """After every environment has stepped and the updates due are made; also at each start.
+        """Called once every environment has stepped and the updates that were due are made.
 
-        A resume repeats the call for the step at which the run was saved.
+        It is also called when training starts, so a resume repeats it for the step that was saved.
         """
 
 

@@ -13,7 +13,7 @@ from dqn_pl.agent.estimates import mean_interval
 from dqn_pl.agent.evaluate import play_episodes
 from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule
-from dqn_pl.callbacks.base import StepCallback
+from dqn_pl.callbacks.base import StepCallback, never
 from dqn_pl.callbacks.metrics import MEASURE_EVERY_UPDATES, TrainingMetrics
 from dqn_pl.config import Config
 from dqn_pl.replay import Episode, Replay
@@ -26,10 +26,6 @@ _VALUE_MARGIN = 1.5  # healthy runs overestimate a little too
 _DEAD_SHARE = 0.95
 _CLIPPED_SHARE = 0.05
 _FEWEST_TARGETS = 200  # to take a share of
-
-
-def _never() -> bool:
-    return False
 
 
 class Diagnosis(StepCallback):
@@ -56,7 +52,7 @@ class Diagnosis(StepCallback):
         self._revise(pl_module, "no_updates", self._no_updates(pl_module))
 
     def conclude(
-        self, module: DQNModule, summary: dict[str, Any], interrupted: Callable[[], bool] = _never
+        self, module: DQNModule, summary: dict[str, Any], interrupted: Callable[[], bool] = never
     ) -> list[Finding]:
         """All the run's findings, in order, once its summary has the final scores."""
         self._check(module)  # a run that diverged never came to on_train_end

@@ -11,10 +11,9 @@ from dqn_pl.agent.evaluate import Evaluation, play_episodes
 from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.algorithm.policy import Player, Policy
-from dqn_pl.callbacks.base import Periodic, record
+from dqn_pl.callbacks.base import Periodic, never, record
 from dqn_pl.envs import masks, random_states
 from dqn_pl.replay import Episode
-from dqn_pl.runs import plain_data
 from dqn_pl.runs.checkpoint import HEADER
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import StopRequestedError
@@ -25,7 +24,7 @@ _HELD_OUT_STRIDE = 4  # so that neighbouring states share no frame
 class Evaluator(Periodic):
     """Plays a copy of the agent, with seeds of its own, so it never changes what is learned."""
 
-    def __init__(self, interrupted: Callable[[], bool] = bool) -> None:
+    def __init__(self, interrupted: Callable[[], bool] = never) -> None:
         super().__init__()
         self.best: dict[str, Any] | None = None  # a checkpoint
         self._best_score = 0.0
@@ -35,7 +34,8 @@ class Evaluator(Periodic):
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if self.best and self.best[HEADER]["own_policy"] != pl_module.has_own_policy:
-            self.best, self._best_rules = None, ""  # its score is of another way to act
+            # The policy has changed since, so the best score is not this agent's to beat.
+            self.best, self._best_rules = None, ""
 
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         if self.is_due(module, module.config.eval.every_steps):
@@ -45,7 +45,8 @@ class Evaluator(Periodic):
                 self._evaluate(module)
 
     def _evaluate(self, module: DQNModule) -> None:
-        result = self._play(agent := Agent.of(module))
+        agent = Agent.of(module)
+        result = self._play(agent)
         row = {
             "eval/score_mean": result.mean,
             "eval/score_max": max(result.scores),
@@ -62,7 +63,7 @@ class Evaluator(Periodic):
         self.done_at = module.clock.steps
 
     def _held_out_max_q(self, agent: Agent) -> float:
-        """The network's own values, each as at the start of an episode."""
+        """The mean of max Q over fixed states of random play. Any memory starts empty in each."""
         config = agent.config
         if self._held_out is None:  # the seed alone decides them, so they need no saving
             seed, count = seeds.derive(config.seed, "held-out"), config.eval.held_out_states
@@ -74,14 +75,14 @@ class Evaluator(Periodic):
         return float(masks.legal_only(q, legal).max(1).mean())
 
     def best_at_the_end(self, module: DQNModule) -> dict[str, Any]:
-        """The last agent competes too. That leaves no trace, so an extended run is unaffected."""
+        """The last agent competes too. Its score is not kept, so an extended run is unaffected."""
         with seeds.forked():
-            if self.best is not None and (
-                self.done_at == module.clock.steps
-                or not self._is_best(self._play(Agent.of(module)))
-            ):
-                return self.best
-            return module.agent_checkpoint()
+            if self.best is None:
+                return module.agent_checkpoint()
+            just_evaluated = self.done_at == module.clock.steps
+            if not just_evaluated and self._is_best(self._play(Agent.of(module))):
+                return module.agent_checkpoint()
+            return self.best
 
     def _play(self, agent: Agent) -> Evaluation:
         config = agent.config
@@ -99,6 +100,5 @@ class Evaluator(Periodic):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        best = state_dict["best"]  # loading has made arrays of what a file must hold as plain data
-        self.best, self._best_score = best and plain_data.encode(best), state_dict["score"]
+        self.best, self._best_score = state_dict["best"], state_dict["score"]
         self._best_rules = state_dict["rules"]

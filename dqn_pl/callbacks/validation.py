@@ -2,6 +2,9 @@
 
 They act at the end of an epoch or of validation, and a run has one epoch and no validation. So
 each evaluation is shown to them as the validation at the end of an epoch.
+
+Lightning has no public way to read or change when such a callback acts, or to make ModelCheckpoint
+save. That is why this file uses private names.
 """
 
 import time
@@ -16,13 +19,23 @@ from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.replay import Episode
 from dqn_pl.support.errors import InputError, suggestion
 
-# Ours, but absent until an episode has ended, a row is due, or a return is known.
+# Metrics that are absent until an episode has ended, a row is due, or a return is known.
 _LATE_METRICS = {
-    *("train/score", "train/game_steps", "train/loss", "train/q_mean", "train/td_error"),
-    *("train/grad_norm", "train/epsilon", "train/success"),
-    *("train/dormant_share", "train/action_gap", "train/top_action_share", "train/weight_norm"),
+    "train/score",
+    "train/game_steps",
+    "train/success",
+    "train/epsilon",
+    "train/loss",
+    "train/q_mean",
+    "train/td_error",
+    "train/grad_norm",
+    "train/dormant_share",
+    "train/action_gap",
+    "train/top_action_share",
+    "train/weight_norm",
     "train/clipped_target_share",
-    *("eval/predicted_value", "eval/realized_return"),
+    "eval/predicted_value",
+    "eval/realized_return",
 }
 
 
@@ -44,10 +57,15 @@ def _monitored(callback: object) -> str | None:
 
 
 def check_monitors(callbacks: list[Any], every_steps: int | None) -> None:
+    """Refuses a callback that would wait for evaluations in a run that has none."""
+    if every_steps is not None:
+        return
     for callback in callbacks:
-        own_clock = isinstance(callback, ModelCheckpoint) and not callback.every_n_epochs
         name = _monitored(callback)
-        if name and every_steps is None and (name.startswith("eval/") or not own_clock):
+        saves_by_steps_or_time = (
+            isinstance(callback, ModelCheckpoint) and not callback.every_n_epochs
+        )
+        if name and (name.startswith("eval/") or not saves_by_steps_or_time):
             raise InputError(
                 f"{type(callback).__name__} looks at {name} after each evaluation, and this run"
                 " has none. Set eval.every_steps."
@@ -66,7 +84,7 @@ class EvaluationAsValidation(StepCallback):
         self._metrics = trainer.callback_metrics
         self._evaluator = next(c for c in trainer.callbacks if isinstance(c, Evaluator))
         self._timed = [c for c in trainer.checkpoint_callbacks if _interval(c)]
-        # At the end of the real epoch, the last score is no longer that of the weights.
+        # They must not act when the real epoch ends: the newest score is of earlier weights.
         for callback in trainer.callbacks:
             if isinstance(callback, EarlyStopping):
                 callback._check_on_train_epoch_end = False
@@ -74,21 +92,21 @@ class EvaluationAsValidation(StepCallback):
                 callback._save_on_train_epoch_end = False
 
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
-        if self._shown_at < self._evaluator.done_at == module.clock.steps:
-            self._shown_at, self._evaluations = module.clock.steps, self._evaluations + 1
-            trainer: Any = _TrainerInEpoch(module.trainer, self._evaluations - 1)
-            for callback in trainer.callbacks:
-                if not isinstance(callback, ProgressBar) and _has_its_metric(callback, module):
-                    callback.on_validation_end(trainer, module)
-                    if isinstance(callback, ModelCheckpoint):
-                        callback.on_train_epoch_end(trainer, module)  # it heeds one of the two
-        for callback in self._timed:  # Lightning ignores the interval under manual optimisation
-            if time.monotonic() - callback._last_time_checked >= _interval(callback):
-                callback._last_time_checked = time.monotonic()
-                if _has_its_metric(callback, module, may_come_later=True):
-                    metrics = callback._monitor_candidates(module.trainer)
-                    callback._save_topk_checkpoint(module.trainer, metrics)
-                    callback._save_last_checkpoint(module.trainer, metrics)
+        steps = module.clock.steps
+        if self._evaluator.done_at == steps and self._shown_at < steps:
+            self._shown_at = steps
+            self._evaluations += 1
+            self._show_evaluation(module)
+        for callback in self._timed:
+            _save_if_it_is_time(callback, module)
+
+    def _show_evaluation(self, module: DQNModule) -> None:
+        trainer: Any = _TrainerInEpoch(module.trainer, self._evaluations - 1)
+        for callback in trainer.callbacks:
+            if not isinstance(callback, ProgressBar) and _has_its_metric(callback, module):
+                callback.on_validation_end(trainer, module)
+                if isinstance(callback, ModelCheckpoint):  # it acts on just one of these two hooks
+                    callback.on_train_epoch_end(trainer, module)
 
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         for callback in trainer.checkpoint_callbacks:
@@ -109,7 +127,19 @@ def _interval(callback: object) -> float:
     return float(interval.total_seconds()) if interval else 0.0
 
 
+def _save_if_it_is_time(callback: Any, module: DQNModule) -> None:
+    """Lightning ignores a ModelCheckpoint's train_time_interval under manual optimisation."""
+    if time.monotonic() - callback._last_time_checked < _interval(callback):
+        return
+    callback._last_time_checked = time.monotonic()
+    if _has_its_metric(callback, module, may_come_later=True):
+        metrics = callback._monitor_candidates(module.trainer)
+        callback._save_topk_checkpoint(module.trainer, metrics)
+        callback._save_last_checkpoint(module.trainer, metrics)
+
+
 def _has_its_metric(callback: Any, module: DQNModule, may_come_later: bool = False) -> bool:
+    """Refuses a metric that will never come, such as a misspelt one."""
     name, known = _monitored(callback), {*module.trainer.callback_metrics, "epoch", "step"}
     if name is None or name in known:
         return True
