@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 RUN := runs/demo
 
-.PHONY: demo install test lint test-games test-stress test-learning test-slurm test-cuda bench \
+.PHONY: demo install test lint test-games test-stress test-learning test-slurm test-cuda test-windows bench \
 	bench-recipes bench-hour bench-replay bench-dataset bench-report results lock
 
 demo: .venv/core  ## Train quick on Pong, then record the agent
@@ -35,7 +35,10 @@ test-slurm: .venv/all  ## As root, with Debian's slurmctld, slurmd, slurm-client
 	unshare --net tests/with_slurm.sh $(BIN)/pytest -q -m slow tests/sweep/test_slurm.py
 
 test-cuda: .venv/all  ## On a machine with a GPU
-	$(BIN)/pytest -q -n 4 -m cuda tests/accelerate/test_cuda.py
+	$(BIN)/pytest -q -n 4 -m cuda tests/kernels/test_cuda.py
+
+test-windows: .venv/all  ## Windows' own Python under Wine; needs micromamba, and Debian's wine, wine64 and binutils-mingw-w64-x86-64
+	tests/windows/with_wine.sh -m pytest -q -m slow tests/windows
 
 bench: .venv/all
 	$(BIN)/python -m benchmarks.speed

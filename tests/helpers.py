@@ -9,14 +9,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+from torch import nn
 
 from dqn_pl import load_config, read_metrics
-from dqn_pl.accelerate.network import use_kernels
 from dqn_pl.algorithm.actor import Actor
 from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.envs import spec_of
-from dqn_pl.networks import build_network
+from dqn_pl.networks import build_network, with_kernels
 
 ROOT = Path(__file__).parent.parent
 PONG_AGENT = ROOT / "agents" / "pong_quick.ckpt"
@@ -83,9 +83,7 @@ def assert_same_run(run, other):
 
 
 def fitted(config):
-    network = build_network(config.model, spec := spec_of(config.env))
-    use_kernels(network, spec)
-    return network
+    return with_kernels(build_network(config.resolved_model, spec_of(config.env)))
 
 
 def random_actor(envs, experience):
@@ -104,7 +102,7 @@ def outputs_and_gradients(network, frames):
 
 
 def uses_kernels(outputs):
-    """Whether the C convolutions made these outputs."""
+    """Whether the kernels' convolutions made these outputs."""
     nodes = [outputs.grad_fn]
     for node in nodes:
         nodes += [earlier for earlier, _ in node.next_functions if earlier]
@@ -143,3 +141,18 @@ def results(folder):
 def sweep_file(path="s.yaml", overrides=None, **keys):
     write_yaml("base.yaml", cartpole())
     return write_yaml(path, {"base": "base.yaml", "overrides": overrides or {}, **keys})
+
+
+EDITS = {
+    "activation": lambda net: net.torso.__setitem__(1, nn.Tanh()),
+    "added layer": lambda net: net.torso.insert(2, nn.Softsign()),
+    "padding": lambda net: vars(net.torso[2]).update(padding=(1, 1), dilation=(2, 2)),
+    "forward": lambda net: setattr(net.torso[1], "forward", torch.sin),
+    "hook": lambda net: net.torso[0].register_forward_hook(lambda _, __, out: -out),
+    "hook on the scaling": lambda net: net.scaling.register_forward_pre_hook(lambda _, x: x[0] / 2),
+    "hook in the head": lambda net: net.head.layers.hidden[0].register_forward_hook(
+        lambda *_: None
+    ),
+    "parametrisation": lambda net: nn.utils.parametrizations.weight_norm(net.torso[0]),
+    "frozen weight": lambda net: net.torso[0].weight.requires_grad_(False),
+}

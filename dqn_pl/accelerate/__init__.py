@@ -1,1 +1,1 @@
-"""C kernels and CUDA graphs, fitted on from outside. The mathematics never imports them."""
+from dqn_pl.algorithm import graphs as graphs

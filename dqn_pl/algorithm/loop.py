@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from torch.utils.data import IterableDataset
 
 from dqn_pl.algorithm.actor import Actor
+from dqn_pl.algorithm.graphs import graphs_for
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.replay import Batch, Episode, Experience, Windows
 
@@ -21,6 +22,7 @@ class TrainingLoop(IterableDataset[Batch | Windows]):
 
     def __iter__(self) -> Iterator[Batch | Windows]:
         module, clock, trainer = self.module, self.module.clock, self.module.trainer
+        module.graphs = graphs_for(module)
         yield from self.learn()  # a checkpoint may have been saved between two updates
         self.end_step(episodes=[])
 

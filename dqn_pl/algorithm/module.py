@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.utils import clip_grad_norm_
 
@@ -16,7 +17,7 @@ from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.algorithm.target_network import follow, frozen_copy
 from dqn_pl.config import Config
 from dqn_pl.datasets.reading import sample_frames
-from dqn_pl.networks import QNetwork, build_network
+from dqn_pl.networks import QNetwork, build_network, with_kernels
 from dqn_pl.networks.heads import Backup
 from dqn_pl.networks.losses import assert_shape
 from dqn_pl.replay import Batch, Experience, Windows
@@ -25,6 +26,14 @@ from dqn_pl.support import seeds
 from dqn_pl.support.errors import DivergedError, InputError
 
 _BACKGROUND_FRAMES = 500
+# Lightning skips a hook that is None, but spends time on one that does nothing.
+_HOOKS_OF_AN_UPDATE = (
+    "on_train_batch_start",
+    "on_before_backward",
+    "on_after_backward",
+    "on_before_optimizer_step",
+    "on_train_batch_end",
+)
 
 
 class Update(NamedTuple):
@@ -51,15 +60,17 @@ class DQNModule(CheckpointedModule):
         self.chosen_epsilon: float | None = None
         self.last_update: Update | None = None
         with seeds.seeded(seeds.derive(config.seed, "initialisation")):
-            self.online = self.build_network()
+            self.online = with_kernels(self.build_network())
         self.target = frozen_copy(self.online) if config.model.target_network else None
-        self._note_first_layers()
         self._loss = parts.own_loss(config.model)  # kept here, to be trained and saved
         self._objective: Objective = parts.build_objective(
             config, self.spec, self._loss, self.noise
         )
         if config.compile:
             self._objective = torch.compile(self._objective)
+        for hook in _HOOKS_OF_AN_UPDATE:
+            if getattr(type(self), hook) is getattr(LightningModule, hook):
+                setattr(self, hook, None)
 
     # Learning
 
@@ -111,6 +122,7 @@ class DQNModule(CheckpointedModule):
             )
         if self.target is not None and (tau := self.config.model.target_tau):
             follow(self.target, self.online, tau)
+        optimizers.flush_tiny_averages(self.trainer.optimizers, self.clock.updates)
         optimizers.step_schedulers(self.trainer.lr_scheduler_configs, self.clock.updates)
         self.logged.end_update(self.trainer)
 

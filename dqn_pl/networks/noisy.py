@@ -14,6 +14,7 @@ class NoisyLinear(nn.Linear):
     """
 
     noise: Tensor
+    linear = staticmethod(functional.linear)
 
     def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
         super().__init__(inputs, outputs)
@@ -31,5 +32,5 @@ class NoisyLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         # Scaling inputs and outputs equals perturbing the weights by the noises' outer product.
         noise_in, noise_out = self.noise[: self.in_features], self.noise[self.in_features :]
-        perturbation = functional.linear(input * noise_in, self.weight_sigma, self.bias_sigma)
-        return functional.linear(input, self.weight, self.bias) + perturbation * noise_out
+        perturbation = self.linear(input * noise_in, self.weight_sigma, self.bias_sigma)
+        return self.linear(input, self.weight, self.bias) + perturbation * noise_out

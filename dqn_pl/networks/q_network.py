@@ -17,12 +17,15 @@ from dqn_pl.networks.memory import Memory, build_memory
 from dqn_pl.networks.noisy import NoisyLinear
 from dqn_pl.networks.scaling import Scaling, build_scaling
 from dqn_pl.networks.sizing import built_in_torso
+from dqn_pl.networks.sparse_layers import encode_pixels
 from dqn_pl.support.errors import InputError
 from dqn_pl.support.imports import import_class, instantiate
 
 
 class QNetwork(nn.Module):
     """Raw observations in, Q-values [B, A] out. One with memory is called through `step`."""
+
+    takes_pixels = False  # whether the kernels scale them on their way; see `with_kernels`
 
     def __init__(
         self, scaling: Scaling, torso: nn.Module, head: Head, memory: Memory | None = None
@@ -32,11 +35,10 @@ class QNetwork(nn.Module):
 
     def encode(self, observations: Tensor) -> Tensor:
         """The torso's output, [B, F]."""
-        torso: Any = self.torso
-        if hasattr(type(torso), "from_pixels"):  # it scales them on its way, which is faster
-            encoded: Tensor = torso.from_pixels(observations, self.scaling)
+        if self.takes_pixels:
+            encoded: Tensor = encode_pixels(self.torso, self.scaling, observations)
         else:
-            encoded = torso(self.scaling(observations))
+            encoded = self.torso(self.scaling(observations))
         return encoded
 
     def outputs(self, observations: Tensor) -> Any:

@@ -5,16 +5,14 @@ from typing import Any
 
 import lightning
 import numpy as np
-import torch
 from lightning.pytorch.utilities import rank_zero_only
-from lightning_utilities.core.apply_func import apply_to_collection
 
 from dqn_pl.algorithm.actor import Actor
 from dqn_pl.algorithm.loop import TrainingLoop
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.algorithm.policy import Player
-from dqn_pl.callbacks.acceleration import Acceleration
 from dqn_pl.callbacks.annealing import Annealing
+from dqn_pl.callbacks.diagnosis import Diagnosis
 from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.callbacks.metrics import TrainingMetrics
 from dqn_pl.callbacks.validation import EvaluationAsValidation
@@ -80,9 +78,8 @@ class DQNData(lightning.LightningDataModule):
             return [k() for k in kinds if not any(isinstance(c, k) for c in trainer.callbacks)]
 
         trainer.callbacks[:0] = missing(
-            Annealing, TrainingMetrics, Evaluator, EvaluationAsValidation
+            Annealing, TrainingMetrics, Diagnosis, Evaluator, EvaluationAsValidation
         )
-        trainer.callbacks += missing(Acceleration)
 
     def join(self, module: DQNModule) -> None:
         if self.envs:
@@ -118,11 +115,8 @@ class DQNData(lightning.LightningDataModule):
         self.teardown("fit")  # Lightning would skip it
 
     def state_dict(self) -> dict[str, Any]:
-        state = {"replay": self.experience.state_dict(), "actor": self.actor.state_dict()}
-        # As tensors, which share the arrays' memory and load without pickle.
-        return dict(apply_to_collection(state, np.ndarray, torch.from_numpy))
+        return {"replay": self.experience.state_dict(), "actor": self.actor.state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        state = apply_to_collection(state_dict, torch.Tensor, torch.Tensor.numpy)
-        self.experience.load_state_dict(state["replay"])
-        self._begin_episodes(self.actor.load_state_dict(state["actor"]))
+        self.experience.load_state_dict(state_dict["replay"])
+        self._begin_episodes(self.actor.load_state_dict(state_dict["actor"]))

@@ -3,17 +3,17 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
-from dqn_pl.accelerate.install import build_kernels
-from dqn_pl.accelerate.openmp import idle_threads_sleeping
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config
 from dqn_pl.config.identity import differences
 from dqn_pl.config.keys import flatten
 from dqn_pl.envs import can_share
+from dqn_pl.kernels import jit
+from dqn_pl.networks.sparse_layers import layers_on_kernels
 from dqn_pl.training import hardware
 from dqn_pl.training.trainer import choose_device, choose_precision
 
@@ -22,11 +22,21 @@ log = logging.getLogger(__name__)
 _SMALLEST_CPU_SHARE = 4  # emulators; fewer would not repay waking a process
 
 
+def _kernels(module: DQNModule, device: torch.device) -> str | Literal[False]:
+    """What they compute, and which ones they are."""
+    names = layers_on_kernels(module.online)
+    if module.config.optimizer.name == "rmsprop" and not jit.switched_off():
+        names.append("the optimiser")
+    if not names or device.type != "cpu":
+        return False
+    return f"{', '.join(names)} (build {jit.fingerprint()})"
+
+
 def current(module: DQNModule, saved: dict[str, Any] | None) -> dict[str, Any]:
     """Everything outside the experiment keys that decides a run's exact numbers."""
     config = module.config
     device = choose_device(config)
-    machine = hardware.describe(device) | {"kernels": build_kernels(module, device)}
+    machine = hardware.describe(device) | {"kernels": _kernels(module, device)}
     same_machine = saved is not None and saved["hardware"] == machine
     threads = saved["threads"] if saved and same_machine else torch.get_num_threads()
     now = {
@@ -57,7 +67,6 @@ def using_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        with idle_threads_sleeping():
-            yield
+        yield
     finally:
         torch.set_num_threads(before)

@@ -9,7 +9,6 @@ import torch
 from helpers import RAINBOW, atari, cartpole, checkpoint, same_weights, summary, untimed
 
 from dqn_pl import DQNModule, fit, read_metrics
-from dqn_pl.accelerate.network import use_kernels
 from dqn_pl.algorithm.clock import Clock
 from dqn_pl.envs import make_env
 from dqn_pl.replay.batch import Batch
@@ -170,7 +169,6 @@ def test_importance_weights_scale_each_transitions_loss():
 @pytest.mark.parametrize("keys", [{"model.network": "nature"}, RAINBOW])
 def test_the_update_is_one_static_graph_with_the_same_numbers(keys):
     module = DQNModule(atari(keys))
-    use_kernels(module.online, module.spec)
     torch.compiler.reset()
     compiled = torch.compile(module.objective, fullgraph=True, dynamic=False, backend="aot_eager")
     screens, half = torch.randint(256, (2, 8, 4, 84, 84), dtype=torch.uint8), torch.full((8,), 0.5)

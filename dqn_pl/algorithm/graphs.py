@@ -13,11 +13,12 @@ import lightning
 import torch
 from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor, nn
+from torch.optim import optimizer as torch_optimizer
 
-from dqn_pl.accelerate.kernels import compiler
-from dqn_pl.accelerate.network import has_global_hooks, runs_other_code
-from dqn_pl.accelerate.optimizer import has_step_hooks
 from dqn_pl.algorithm.module import DQNModule, Update
+from dqn_pl.algorithm.rmsprop import RMSProp
+from dqn_pl.kernels.jit import switched_off
+from dqn_pl.networks.sparse_layers import has_global_hooks, runs_other_code
 from dqn_pl.replay import Batch, Windows
 from dqn_pl.replay.batch import send
 
@@ -96,7 +97,7 @@ def can_capture(module: DQNModule, callbacks: Sequence[lightning.Callback]) -> b
     config, objective = module.config, getattr(module._objective, "__wrapped__", module._objective)
     parts = [*module.modules(), objective, *filter(None, [module._loss]), *callbacks]
     return not (
-        compiler.switched_off()
+        switched_off()
         or "objective" in vars(module)
         or not all(map(_is_capturable, parts))
         or any(map(_has_hooks, module.modules()))
@@ -105,10 +106,32 @@ def can_capture(module: DQNModule, callbacks: Sequence[lightning.Callback]) -> b
     )
 
 
+def graphs_for(module: DQNModule) -> "Graphs | None":
+    """Call once the module is on its device, with its optimiser and any saved state."""
+    callbacks = module.trainer.callbacks  # type: ignore[attr-defined]
+    return (
+        Graphs(module) if module.device.type == "cuda" and can_capture(module, callbacks) else None
+    )
+
+
+def _can_capture_step(optimizer: torch.optim.Optimizer) -> bool:
+    """It asks the real optimiser: an Adam that is not fused counts its steps on the host."""
+    group, *others = optimizer.param_groups
+    is_adam = type(optimizer) in (torch.optim.Adam, torch.optim.AdamW)
+    hooks = (
+        optimizer._optimizer_step_pre_hooks,
+        optimizer._optimizer_step_post_hooks,
+        torch_optimizer._global_optimizer_pre_hooks,
+        torch_optimizer._global_optimizer_post_hooks,
+    )
+    is_known = type(optimizer) is RMSProp or (is_adam and bool(group["fused"]))
+    return is_known and not others and not any(hooks)
+
+
 def _captured_state(module: DQNModule) -> list[Any] | None:
     """All that a capture fixes. Once any of it changes, the graph is no longer the update."""
     optimizer, *others = module.trainer.optimizers
-    if others or len(optimizer.param_groups) > 1 or has_global_hooks() or has_step_hooks(optimizer):
+    if others or has_global_hooks() or not _can_capture_step(optimizer):
         return None
     return [
         [(layer, _has_hooks(layer)) for layer in module.modules()],

@@ -1,0 +1,184 @@
+"""A large fully connected layer, computed only where samples differ.
+
+Most features are zero, or equal to what the background gives. So each feature has a usual value,
+which is multiplied once, and a sample adds only its changes:
+
+    y = b + W x_usual + W (x - x_usual)
+
+The weights are worked on in tiles that fit in the fastest cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_pl.kernels.jit import inlined, kernel, routine
+from dqn_pl.kernels.sparse import (
+    WIDE,
+    Array,
+    add_product,
+    add_weight_gradient,
+    clear,
+    median,
+    transpose,
+)
+from dqn_pl.kernels.threads import next_task
+from dqn_pl.kernels.vectors import (
+    load,
+    lowest_bit,
+    nonzero_bits,
+    prefetch,
+    store,
+    sum_of,
+    zeros_like,
+)
+
+BLOCK = 128  # a tile's rows. It has WIDE columns.
+CACHE_LINE = 16  # floats
+
+
+class Changes(NamedTuple):
+    """A sparse matrix with a row for each sample's changes, and a last row for the usual values."""
+
+    width: int
+    starts: Array  # [block, row]: its first entry within that block of columns
+    indices: Array  # from the block's first column
+    values: Array
+
+
+@kernel
+def find_changes(x: Array, changes: Changes, room: Array) -> None:
+    """The usual value is the median of the first three samples."""
+    (samples, width), (_, starts, indices, values) = x.shape, changes
+    usual, change, count = room[:BLOCK], room[BLOCK:], 0
+    for block in range(len(starts)):
+        first, size = block * BLOCK, min(BLOCK, width - block * BLOCK)
+        clear(usual, 0, BLOCK)
+        clear(change, 0, BLOCK)
+        if samples >= 3:
+            a, b, c = x[0][first:], x[1][first:], x[2][first:]
+            for i in range(size):
+                usual[i] = median(a[i], b[i], c[i])
+        for row in range(samples + 1):
+            starts[block, row] = count
+            if row < samples:
+                own = x[row][first:]
+                for i in range(size):
+                    change[i] = own[i] - usual[i]
+            entries = change if row < samples else usual
+            for part in range(0, size, WIDE):
+                bits = nonzero_bits(load(entries, part, WIDE))
+                while bits:
+                    i = np.uintp(part + lowest_bit(bits))
+                    bits &= bits - 1
+                    indices[np.uintp(count)], values[np.uintp(count)] = i, entries[i]
+                    count += 1
+        starts[block, samples + 1] = count
+
+
+@inlined
+def _fetch_ahead(
+    w: Array, at: int, stride: int, rows: int, width: int, part: int, parts: int
+) -> None:
+    """One part of a tile. A CPU does not foresee reads that hop from row to row."""
+    share = -(-rows // parts)
+    for row in range(part * share, min(rows, (part + 1) * share)):
+        for i in range(0, width, CACHE_LINE):
+            prefetch(w, at + row * stride + i)
+
+
+@inlined
+def _read_row(into: Array, to: int, source: Array, at: int, size: int) -> None:
+    """Up to WIDE values, and zeros after them."""
+    if size == WIDE:
+        store(into, to, load(source, at, WIDE))
+    else:
+        for i in range(WIDE):
+            into[to + i] = source[at + i] if i < size else 0
+
+
+@routine
+def _multiply(x: Changes, w: Array, transposed: bool, y: Array, column: int, room: Array) -> None:
+    """WIDE columns of y = x W, or of y = x Wᵀ."""
+    (samples, outputs), starts, indices, values = y.shape, x.starts, x.indices, x.values
+    size = min(WIDE, outputs - column)
+    tile, sums = room[: BLOCK * WIDE], room[BLOCK * WIDE :]
+    clear(sums, 0, (samples + 1) * WIDE)
+    clear(tile, 0, BLOCK * WIDE)
+    for block in range(len(starts)):
+        first, rows = block * BLOCK, min(BLOCK, x.width - block * BLOCK)
+        if transposed:
+            at = column * x.width + first
+            transpose(tile, np.int64(0), np.int64(WIDE), w, at, x.width, size, rows)
+            ahead = at + BLOCK, x.width, np.int64(WIDE), np.int64(BLOCK)
+        else:
+            at = first * outputs + column
+            for row in range(rows):
+                _read_row(tile, row * WIDE, w, at + row * outputs, size)
+            ahead = at + BLOCK * outputs, outputs, np.int64(BLOCK), np.int64(WIDE)
+        for row in range(samples + 1):
+            _fetch_ahead(w, *ahead, row, samples + 1)
+            start, end = starts[block, row], starts[block, row + 1]
+            add_product(sums, row * WIDE, WIDE, indices, values, start, end, tile, 0, WIDE)
+    usual = sums[samples * WIDE :]
+    for row in range(samples):
+        own, into = sums[row * WIDE :], y[row][column:]
+        for i in range(size):
+            into[i] = own[i] + usual[i]
+
+
+@kernel
+def multiply(
+    counter: Array, thread: int, x: Changes, w: Array, transposed: bool, y: Array, rooms: Array
+) -> None:
+    """y = x W, or y = x Wᵀ, where W is flat. A task is WIDE columns of y."""
+    while True:
+        column = next_task(counter) * WIDE
+        if column >= y.shape[1]:
+            return
+        _multiply(x, w, transposed, y, column, rooms[thread])
+
+
+@kernel
+def weight_gradient(
+    counter: Array, thread: int, x: Changes, dy: Array, dw: Array, rooms: Array
+) -> None:
+    """dW = dyᵀ x, where dy has a last row with its sum. A task is a block of inputs."""
+    rows, outputs = dy.shape
+    starts, indices, values = x.starts, x.indices, x.values
+    tile, gradient = rooms[thread][: BLOCK * WIDE], rooms[thread][BLOCK * WIDE :]
+    while True:
+        block = next_task(counter)
+        if block >= len(starts):
+            return
+        first, inputs = block * BLOCK, min(BLOCK, x.width - block * BLOCK)
+        for column in range(0, outputs, WIDE):
+            at, size = column * x.width + first, min(WIDE, outputs - column)
+            clear(tile, 0, BLOCK * WIDE)
+            for row in range(rows):
+                _fetch_ahead(dw, at, x.width, size, inputs, row, rows)
+                _read_row(gradient, np.int64(0), dy[row], column, size)
+                start, end = starts[block, row], starts[block, row + 1]
+                add_weight_gradient(gradient, 0, WIDE, indices, values, start, end, tile, 0, WIDE)
+            transpose(dw, at, x.width, tile, np.int64(0), np.int64(WIDE), inputs, size)
+
+
+@kernel
+def multiply_one(counter: Array, thread: int, x: Array, lines: Array, w: Array, y: Array) -> None:
+    """y = W x for one sample, as when acting, which would not repay transposing the weights.
+
+    Reading them is all the cost, so it reads only the cache lines where x is not all zeros.
+    """
+    while True:
+        first = next_task(counter) * WIDE
+        if first >= len(y):
+            return
+        for output in range(first, min(first + WIDE, len(y))):
+            at = output * len(x)
+            total = other = zeros_like(load(x, 0, CACHE_LINE))
+            for line in lines:
+                other, total = (
+                    total + load(x, line, CACHE_LINE) * load(w, at + line, CACHE_LINE),
+                    other,
+                )
+            y[output] = sum_of(total + other)

@@ -1,0 +1,114 @@
+"""The inner loops of every layer: a sparse vector x times a dense matrix W, and its gradients.
+
+x is the entries `first` to `last` of two arrays, its indices and its values. Row i of W begins at
+`origin + i * stride`, and a loop covers as many columns as fit in its vector.
+"""
+
+import numpy as np
+
+from dqn_pl.kernels.jit import inlined, routine
+from dqn_pl.kernels.vectors import (
+    SQUARE,
+    load,
+    store,
+    sum_of,
+    transpose_square,
+    zeros_like,
+)
+
+Array = np.ndarray
+WIDE, NARROW = 64, 32  # the widths of the vectors
+
+
+@inlined
+def add_product(
+    y: Array,
+    at: int,
+    width: int,
+    indices: Array,
+    values: Array,
+    first: int,
+    last: int,
+    w: Array,
+    origin: int,
+    stride: int,
+) -> None:
+    """y += Σ x[i] W[i]."""
+    total = load(y, at, width)
+    other = zeros_like(total)  # with two sums, one addition need not wait for the last
+    entry = first
+    while entry + 1 < last:
+        total += values[entry] * load(w, origin + indices[entry] * stride, width)
+        other += values[entry + 1] * load(w, origin + indices[entry + 1] * stride, width)
+        entry += 2
+    if entry < last:
+        total += values[entry] * load(w, origin + indices[entry] * stride, width)
+    store(y, at, total + other)
+
+
+@inlined
+def add_input_gradient(
+    dy: Array,
+    at: int,
+    width: int,
+    indices: Array,
+    dx: Array,
+    first: int,
+    last: int,
+    w: Array,
+    origin: int,
+    stride: int,
+) -> None:
+    """dx[i] += W[i] · dy, for the i that x has."""
+    gradient = load(dy, at, width)
+    for entry in range(first, last):
+        dx[entry] += sum_of(load(w, origin + indices[entry] * stride, width) * gradient)
+
+
+@inlined
+def add_weight_gradient(
+    dy: Array,
+    at: int,
+    width: int,
+    indices: Array,
+    values: Array,
+    first: int,
+    last: int,
+    dw: Array,
+    origin: int,
+    stride: int,
+) -> None:
+    """dW[i] += x[i] dy."""
+    gradient = load(dy, at, width)
+    for entry in range(first, last):
+        row = origin + indices[entry] * stride
+        store(dw, row, load(dw, row, width) + values[entry] * gradient)
+
+
+@routine
+def transpose(
+    into: Array, to: int, to_stride: int, source: Array, at: int, stride: int, rows: int, width: int
+) -> None:
+    """Copies `rows` rows of one flat array into columns of another.
+
+    Weights stay in torch's order, [output, input], and the loops above want the other.
+    """
+    whole_rows, whole_width = rows - rows % SQUARE, width - width % SQUARE
+    for row in range(0, whole_rows, SQUARE):
+        for i in range(0, whole_width, SQUARE):
+            corner = to + i * to_stride + row
+            transpose_square(into, corner, to_stride, source, at + row * stride + i, stride)
+    for row in range(rows):
+        for i in range(whole_width if row < whole_rows else 0, width):
+            into[to + i * to_stride + row] = source[at + row * stride + i]
+
+
+@inlined
+def clear(array: Array, first: int, last: int) -> None:
+    for at in range(first, last):
+        array[np.uintp(at)] = 0
+
+
+@inlined
+def median(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
