@@ -1,8 +1,8 @@
 """Scoring: whole episodes, in environments of their own."""
 
-import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,11 +13,10 @@ from dqn_pl import envs
 from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.protocols import Protocol
 from dqn_pl.agent.rules import choose_protocol
-from dqn_pl.algorithm.policy import Player, epsilon_greedy
-from dqn_pl.config import Config, load_config
+from dqn_pl.algorithm.actor import Actor, Move
+from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari, resolve_game
-from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.envs import Env, masks
+from dqn_pl.runs.loading import load_config
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError, StopRequestedError
 
@@ -46,6 +45,7 @@ class Prediction(NamedTuple):
     value: float
     reward: float  # as training sees it
     terminal: bool
+    bonus: float = 0.0  # for entropy, which Munchausen's values count as reward
 
 
 class _Result(NamedTuple):
@@ -56,26 +56,33 @@ class _Result(NamedTuple):
     values_and_returns: np.ndarray  # [T, 2]
 
 
+def _predict(move: Move, config: Config) -> Prediction:
+    model, outcome = config.model, move.step.for_learning(config.env)
+    if move.values is None:
+        return Prediction(0.0, *outcome)
+    if not model.munchausen:
+        return Prediction(float(move.values.max()), *outcome)
+    best, temperature = float(move.values.max()), model.munchausen_temperature
+    weights = np.exp((move.values.astype(float) - best) / temperature)
+    soft_value = best + temperature * np.log(weights.sum())
+    policy = weights[weights > 0] / weights.sum()
+    entropy = -(policy * np.log(policy)).sum()
+    # Its values are those of soft Q-learning at (1 - α) τ. An n-step target holds one bonus.
+    bonus = (1 - model.munchausen_scale) * temperature * entropy
+    steps = sum(model.gamma**step for step in range(config.replay.n_step))
+    return Prediction(float(soft_value), *outcome, float(bonus / steps))
+
+
 def values_and_returns(episode: list[Prediction], gamma: float) -> Iterator[tuple[float, float]]:
     """Each state's predicted value beside the return that followed it, where that is known."""
-    following, unknown = 0.0, 1.0
-    for value, reward, terminal in reversed(episode):
+    following, bonuses, unknown = 0.0, 0.0, 1.0
+    for value, reward, terminal, bonus in reversed(episode):
         discount = 0.0 if terminal else gamma
-        following, unknown = reward + discount * following, discount * unknown
+        following = reward + discount * following
+        bonuses = bonus + discount * bonuses
+        unknown *= discount
         if unknown < _UNKNOWN_TAIL:
-            yield value, following
-
-
-def _open(
-    config: EnvConfig, env_seeds: list[int], side_by_side: bool, stack: ExitStack
-) -> list[Env]:
-    """Emulators play side by side. Anything else is made once, since it may walk through data."""
-    count = len(env_seeds) if side_by_side or is_atari(config.id) else 1
-    processes = max(0, min(torch.get_num_threads(), count // 4) - 1)
-    return [
-        stack.enter_context(closing(e))
-        for e in envs.make_envs(config, env_seeds[:count], processes)
-    ]
+            yield value - bonuses, following
 
 
 def _play(
@@ -85,51 +92,42 @@ def _play(
     seed: int,
     interrupted: Callable[[], bool],
 ) -> dict[int, _Result]:
+    """Each episode's result, by its number."""
     streams = [seeds.derive(seed, "lane", index) for index in range(min(protocol.games, _STREAMS))]
     env_seeds = [seeds.derive(stream, "emulator") for stream in streams]
     starts = [np.random.default_rng(env_seed) for env_seed in env_seeds]
     exploration = [seeds.generator(stream, "exploration") for stream in streams]
-    playing: dict[int, list[Prediction]] = {}
-    results: dict[int, _Result] = {}
+    # Emulators play side by side. Anything else is made once, since it may walk through data,
+    # unless its wrappers must learn anew because the agent's file is too old to hold their state.
+    learns_anew = agent and config.env.wrappers and not agent.knows_its_wrappers
+    width = len(streams) if is_atari(config.env.id) or learns_anew else 1
+    episodes = [index - width for index in range(width)]  # the one that each environment is in
+
+    def wants_episode(index: int) -> bool:
+        episodes[index] += width
+        if is_wanted := episodes[index] < protocol.games:
+            stream = episodes[index] % _STREAMS
+            actor.envs[index].rng, actor.rngs[index] = starts[stream], exploration[stream]
+        return is_wanted
+
+    results = {}
+    predictions: dict[int, list[Prediction]] = defaultdict(list)
     with ExitStack() as stack:
-        wrappers_start_anew = bool(agent and config.env.wrappers and not agent.knows_its_wrappers)
-        opened = _open(protocol.applied_to(config.env), env_seeds, wrappers_start_anew, stack)
-        width, num_actions = len(opened), opened[0].spec.num_actions
-        player, epsilon = (Player(agent.policy, width), protocol.epsilon) if agent else (None, 1.0)
-
-        def begin(episode: int) -> None:
-            env, playing[episode] = opened[episode % width], []
-            env.rng = starts[episode % _STREAMS]
-            if agent and player:
-                env.freeze_wrappers(agent.wrapper_states)
-                player.begin_episode(episode % width)
-            env.reset()
-
-        for episode in range(width):
-            begin(episode)
-        while playing:
+        processes = max(0, min(torch.get_num_threads(), width // 4) - 1)
+        opened = envs.make_envs(protocol.applied_to(config.env), env_seeds[:width], processes)
+        for env in opened:
+            stack.callback(env.close)
+            env.freeze_wrappers(agent.wrapper_states if agent else {})
+        actor = Actor(opened, agent.policy if agent else None, seed)
+        for move in actor.play(protocol.epsilon, wants_episode):
             if interrupted():
                 raise StopRequestedError
-            places = [episode % width for episode in playing]
-            q = np.zeros((len(places), num_actions))
-            if player:
-                q = player.decide(np.array([opened[i].observation for i in places]), places).values
-            chosen = []
-            for episode, row in zip(playing, q, strict=True):
-                env, rng = opened[episode % width], exploration[episode % _STREAMS]
-                values = functools.partial(np.atleast_2d, row)
-                (action,) = epsilon_greedy(values, num_actions, [env.action_mask], epsilon, rng)
-                env.begin_step(action)
-                chosen.append((episode, env, action, masks.legal_only(row, env.action_mask).max()))
-            for episode, env, action, value in chosen:
-                step = env.step(action)
-                playing[episode].append(Prediction(float(value), *step.for_learning(config.env)))
-                if step.ends_game:
-                    pairs = [*values_and_returns(playing.pop(episode), config.model.gamma)]
-                    ending = step.truncated, env.was_cut_off, env.success
-                    results[episode] = _Result(env.score, *ending, np.reshape(pairs, (-1, 2)))
-                    if episode + width < protocol.games:
-                        begin(episode + width)
+            env, episode = opened[move.env_index], episodes[move.env_index]
+            predictions[episode].append(_predict(move, config))
+            if move.step.ends_game:
+                pairs = list(values_and_returns(predictions.pop(episode), config.model.gamma))
+                ending = move.step.truncated, env.was_cut_off, env.success
+                results[episode] = _Result(env.score, *ending, np.reshape(pairs, (-1, 2)))
     return results
 
 
@@ -138,7 +136,7 @@ def play_episodes(
     config: Config,
     protocol: Protocol,
     seed: int,
-    interrupted: Callable[[], bool] = bool,
+    interrupted: Callable[[], bool] = lambda: False,
 ) -> Evaluation:
     """None plays at random. The seed also decides what an environment or a policy draws."""
     with seeds.seeded(seed):

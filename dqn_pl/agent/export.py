@@ -1,9 +1,11 @@
 """An agent as one ONNX file."""
 
 import json
+import re
 import warnings
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from dqn_pl.agent.agent import Agent
+from dqn_pl.agent.portable import portable_config
 from dqn_pl.agent.protocols import Protocol
-from dqn_pl.config import redaction
 from dqn_pl.config.games import is_atari
-from dqn_pl.envs import carried_state, stored_spaces
+from dqn_pl.envs import stored_spaces
 from dqn_pl.envs.observations import Encoder
+from dqn_pl.envs.wrappers import short_name
 from dqn_pl.runs import storage
+from dqn_pl.support import trees
 from dqn_pl.support.errors import RunError
 from dqn_pl.support.terminal import errors_only
 
@@ -29,20 +33,19 @@ _FRAMES = {
 }
 # These change no observation, so a normalisation beneath them is still the last step.
 _BLIND = ("TimeLimit", "NormalizeReward", "ClipReward", "RecordEpisodeStatistics")
+_NORMALISER = "NormalizeObservation 1"  # the outermost
 
 
 def _normalisation(agent: Agent) -> tuple[np.ndarray, np.ndarray] | None:
     """The mean and deviation of a NormalizeObservation that the model can apply itself."""
     env, spec = agent.config.env, agent.spec
-    seeing = [
-        w for w in env.wrappers if w.class_path.removeprefix("gymnasium.wrappers.") not in _BLIND
-    ]
-    is_last = seeing and seeing[-1].class_path == "gymnasium.wrappers.NormalizeObservation"
+    seeing = [one for one in env.wrappers if short_name(one.class_path) not in _BLIND]
+    is_last = seeing and re.fullmatch(r"gymnasium\..*\bNormalizeObservation", seeing[-1].class_path)
+    statistics = agent.wrapper_states.get(_NORMALISER, {}).get("obs_rms")
     pads_with_zeros = spec.frame_stack > 1 and env.stack_padding == "zeros"
-    if not (is_last and agent.wrapper_states) or spec.is_image or pads_with_zeros:
+    if not (is_last and statistics) or spec.is_image or pads_with_zeros:
         return None
-    carried_state.restore(wrapper := SimpleNamespace(), next(iter(agent.wrapper_states.values())))
-    both = wrapper.obs_rms.mean, np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
+    both = statistics.mean, np.sqrt(statistics.var + seeing[-1].init_args.get("epsilon", 1e-8))
     mean, deviation = (np.tile(np.float32(part).ravel(), spec.frame_stack) for part in both)
     return mean, deviation
 
@@ -56,24 +59,29 @@ class _Exported(nn.Module):
     def forward(self, observations: Tensor, state: Tensor | None = None) -> Any:
         if self.normalisation:
             observations = (observations - self.normalisation[0]) / self.normalisation[1]
-        return (
-            self.network(observations) if state is None else self.network.step(observations, state)
-        )
+        if state is None:
+            return self.network(observations)
+        return self.network.step(observations, state)
 
 
 def instructions(agent: Agent) -> str:
     """All that lies between the environment and the model."""
     spec, env = agent.spec, agent.config.env
     sentences = []
-    wrappers = [wrapper.class_path for wrapper in env.wrappers]
-    if is_inside := _normalisation(agent) is not None:
-        del wrappers[-1 - wrappers[::-1].index("gymnasium.wrappers.NormalizeObservation")]
+    wrappers, learned = [one.class_path for one in env.wrappers], list(agent.wrapper_states)
+    if _normalisation(agent) is not None:
+        del wrappers[max(at for at, path in enumerate(wrappers) if path.endswith("Observation"))]
+        learned.remove(_NORMALISER)
         sentences.append("Leave out the last NormalizeObservation: the model holds its statistics.")
     if wrappers:
-        learned = any(list(agent.wrapper_states.values())[is_inside:])
         sentences.append(
             f"Wrap the environment in {', then '.join(wrappers)}, with the arguments in the"
-            f" metadata `preprocessing`{' and, frozen, the state in `wrappers`' * learned}."
+            " metadata `preprocessing`."
+        )
+    if learned:
+        sentences.append(
+            f"Give {' and '.join(learned)} (numbered from the outermost) the attributes in the"
+            " metadata `wrappers`, frozen."
         )
     if spec.observation_space:
         done = env.model_copy(update={"preprocessing": "none"}) if is_atari(env.id) else env
@@ -94,15 +102,28 @@ def instructions(agent: Agent) -> str:
             f"Give `state` as {memory.state_width} zeros when an episode starts, and then each"
             " `next_state`."
         )
-    legal = " of those in the action mask, if there is one" * (
-        env.action_mask and not is_atari(env.id)
-    )
-    repeated = f", and repeat it for {env.frame_skip} frames" * (env.frame_skip > 1)
-    sentences.append(f"Take the action with the highest value{legal}{repeated}.")
-    sentences.append(f"It is scored under these rules: {Protocol.of(agent.config, 1)}.")
+    choice = "Take the action with the highest value"
+    if env.action_mask and not is_atari(env.id):
+        choice += " of those in the action mask, if there is one"
+    if env.frame_skip > 1:
+        choice += f", and repeat it for {env.frame_skip} frames"
+    sentences.append(f"{choice}.")
+    rules = replace(Protocol.of(agent.config, 1), env={})  # those keys may be local paths
+    sentences.append(f"It is scored under these rules: {rules}.")
     if agent.has_own_policy:
         sentences.append("The agent acts by its module's own policy, and this is only its network.")
     return " ".join(sentences)
+
+
+def _has_odd_keys(value: Any) -> bool:
+    return isinstance(value, dict) and not all(isinstance(key, str) for key in value)
+
+
+def _as_json(value: Any) -> Any:
+    """For what a wrapper has learned: an array, a collection, or a running mean."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, Iterable) else getattr(value, "__dict__", str(value))
 
 
 def export_onnx(agent: Agent, path: Path) -> None:
@@ -146,10 +167,10 @@ def export_onnx(agent: Agent, path: Path) -> None:
             "parts": [{"name": part.name, "shape": part.shape} for part in agent.spec.parts],
             "observation_space": json.loads(agent.spec.observation_space or "null"),
         },
-        "preprocessing": redaction.public(agent.config)["env"],
-        "wrappers": agent.wrapper_states,
+        "preprocessing": portable_config(agent)["env"],
+        "wrappers": trees.replace(agent.wrapper_states, _has_odd_keys, lambda it: [*it.items()]),
     }
     for key, value in metadata.items():
-        model.metadata_props.add(key=key, value=json.dumps(value, default=np.ndarray.tolist))
+        model.metadata_props.add(key=key, value=json.dumps(value, default=_as_json))
     with storage.atomic_file(path) as file:
         file.write(model.SerializeToString())

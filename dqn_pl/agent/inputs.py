@@ -10,6 +10,7 @@ import numpy as np
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import atari, making, masks, stored_spaces
+from dqn_pl.envs.handover import STARTS
 from dqn_pl.envs.observations import encoder_for, split_batch
 from dqn_pl.envs.parts import MismatchError
 from dqn_pl.envs.spec import Spec
@@ -40,11 +41,15 @@ class InputReader:
         except MismatchError as error:
             problem = error
         ready = self._as_network_input(given)
-        is_one_hot = ready and ready.each is None and np.asarray(given).dtype.kind == "f"
+        if (
+            ready
+            and ready.each is None
+            and self._is_discrete
+            and np.asarray(given).dtype.kind == "f"
+        ):
+            return ready  # a one-hot vector, which could also be read as a batch of states 0 and 1
         with suppress(ValueError, TypeError):
-            if (each := split_batch(given)) and not (
-                is_one_hot and np.ndim(given) == 1 and self._is_discrete
-            ):
+            if each := split_batch(given):
                 return Inputs(np.stack([*map(self._encode, each)]), True, each)
         if ready:
             return ready
@@ -64,7 +69,7 @@ class InputReader:
             return functools.partial(atari.frame_from_gymnasium, self._config)
         if self._spec.observation_space:
             return encoder_for(stored_spaces.loads(self._spec.observation_space), self._config)
-        with closing(making.make_gymnasium(self._config, render=False)) as env:
+        with closing(making.make_gymnasium(self._config, render=False)) as env:  # release 1.0's
             return encoder_for(env.observation_space, self._config)
 
     def _as_network_input(self, given: Any) -> Inputs | None:
@@ -80,23 +85,40 @@ class InputReader:
         return Inputs(rows, False, None if array.shape == shape else list(rows))
 
 
-def infos_of(info: Any, inputs: Inputs) -> list[Any]:
-    """One for each row. A vector environment's has an array for each key, and `_key` beside it."""
+def infos_of(info: Any, inputs: Inputs) -> list[Mapping[str, Any]]:
+    """One for each row."""
     count = len(inputs.rows)
     if inputs.each is None or info is None:
-        return [info] * count
-    if not isinstance(info, Mapping):
-        return [*info, *[None] * count][:count]
-    keys = [key for key in ("action_mask", "action_masks", "episode_start") if key in info]
-    present = {key: info.get(f"_{key}", [True] * count) for key in keys}
-    return [{key: info[key][row] for key in keys if present[key][row]} for row in range(count)]
+        return [info or {}] * count
+    if isinstance(
+        info, Mapping
+    ):  # Gymnasium's vectors: an array for each key, and `_key` beside it
+        keys = [key for key in (*masks.KEYS, STARTS) if key in info]
+        present = {key: info.get(f"_{key}", [True] * count) for key in keys}
+        return [{key: info[key][row] for key in keys if present[key][row]} for row in range(count)]
+    # Stable-Baselines3's give a new episode's observation with the last info of the old one.
+    infos = [{STARTS: True} if "terminal_observation" in (one or {}) else one or {} for one in info]
+    return [*infos, *[{}] * count][:count]
+
+
+def given_masks(action_mask: Any, inputs: Inputs) -> list[Any] | None:
+    """One for each row, from the argument of `act`."""
+    if action_mask is None:
+        return None
+    count = len(inputs.rows)
+    if inputs.each is None or not any(map(np.ndim, action_mask)):
+        if not any(map(np.any, action_mask)):
+            raise InputError("The action mask allows no action.")
+        return [action_mask] * count
+    if len(action_mask) != count:
+        raise InputError(f"There are {len(action_mask)} action masks for {count} observations.")
+    return list(action_mask)
 
 
 def checked_masks(given: Sequence[Any], spec: Spec) -> list[np.ndarray | None]:
+    """A finished game has no legal action, but a vector of environments still wants one."""
     try:
         legal = [None if mask is None else masks.checked(mask, spec) for mask in given]
     except MismatchError as error:
         raise InputError(f"The action mask {error}.") from None
-    if not all(mask is None or mask.any() for mask in legal):
-        raise InputError("The action mask allows no action.")
-    return legal
+    return [mask if mask is not None and mask.any() else None for mask in legal]

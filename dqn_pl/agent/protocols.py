@@ -9,7 +9,6 @@ from dqn_pl.config.environment import varied
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.keys import flatten
-from dqn_pl.config.redaction import redact
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.config.sections.monitoring import USUAL_CAP
 
@@ -22,24 +21,24 @@ class Protocol:
     max_game_frames: int
     games: int = 30  # episodes
     on_atari: bool = field(default=True, repr=False)
-    env: Mapping[str, Any] = field(
-        default_factory=dict, hash=False
-    )  # keys that differ from training
+    env: Mapping[str, Any] = field(default_factory=dict, hash=False)  # keys unlike training's
     own_rewards: bool | None = None  # with wrappers: whether scores are from beneath them
+    # Outside Atari, the environment's own limit in frames: 0 if it has none, None if unknown.
+    time_limit: int | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, config: Config, games: int, time_limit: int = 0) -> "Protocol":
-        """`time_limit` is the environment's own."""
+    def of(cls, config: Config, games: int, time_limit: int | None = None) -> "Protocol":
         env, rules = varied(config.env, config.eval.env), config.eval
         return cls(
             rules.epsilon,
             env.noop_max,
             env.sticky_action_probability,
-            rules.max_game_frames or max(USUAL_CAP, time_limit),
+            rules.max_game_frames or max(USUAL_CAP, time_limit or 0),
             games,
             is_atari(env.id),
             rules.env,
             True if env.wrappers else None,
+            time_limit,
         )
 
     @property
@@ -55,28 +54,34 @@ class Protocol:
         )
 
     def as_dict(self) -> dict[str, Any]:
-        rules = asdict(self) | {"on_atari": None, "env": redact(self.env) or None}
+        rules = asdict(self) | {"on_atari": None, "env": self.env or None}
         return {"name": self.name} | {rule: v for rule, v in rules.items() if v is not None}
 
     @property
     def key(self) -> str:
         """Stored beside a run's best score, to tell if a later one is comparable. Never reword."""
-        noops = f"up to {self.noop_max} no-ops" if self.noop_max else "no no-ops"
+        key = self._emulator_rules("no no-ops") + self._other_keys()
+        return f"{key}, own rewards" if self.own_rewards else key
+
+    def _emulator_rules(self, without_noops: str) -> str:
+        noops = f"up to {self.noop_max} no-ops" if self.noop_max else without_noops
         sticky = self.sticky_action_probability
         stickiness = f"sticky actions {sticky:g}" if sticky else "no sticky actions"
-        rules = f"ε {self.epsilon:g}, {noops}, {stickiness}, {self.max_game_frames:,}-frame cap"
-        return rules + self._elsewhere + ", own rewards" * bool(self.own_rewards)
+        return f"ε {self.epsilon:g}, {noops}, {stickiness}, {self.max_game_frames:,}-frame cap"
 
-    @property
-    def _elsewhere(self) -> str:
-        keys = flatten(redact(self.env)).items()
+    def _other_keys(self) -> str:
+        keys = flatten(self.env).items()
         return "".join(f", env.{key} {dump_yaml(value, inline=True)}" for key, value in keys)
 
     def __str__(self) -> str:
         if self.on_atari:
-            return self.key.replace("no no-ops", "no no-op starts").removesuffix(", own rewards")
-        shaped = ", rewards after wrappers" * (self.own_rewards is False)
-        return f"ε {self.epsilon:g}, {self.max_game_frames:,}-frame cap{self._elsewhere}{shaped}"
+            return self._emulator_rules("no no-op starts") + self._other_keys()
+        cap = min(self.time_limit or self.max_game_frames, self.max_game_frames)
+        limit = f"at most {cap:,} steps"
+        if self.time_limit is None:
+            limit = f"the environment's own time limit or else {cap:,} steps"
+        rules = f"ε {self.epsilon:g}, {limit}{self._other_keys()}"
+        return f"{rules}, rewards after wrappers" if self.own_rewards is False else rules
 
 
 PROTOCOLS = {

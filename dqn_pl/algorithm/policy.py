@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from dqn_pl.envs import masks
 from dqn_pl.networks import QNetwork
 from dqn_pl.replay.batch import send
 from dqn_pl.support.errors import InputError
 
 Arrays = Mapping[str, np.ndarray]
+State = dict[str, np.ndarray]  # what a policy remembers of one episode
 
 
 class Decision(NamedTuple):
@@ -57,67 +57,42 @@ class Policy:
         return tensor
 
 
-class Player:
-    """A policy at play in several environments, with a state for each.
+def first_state(policy: Policy) -> State:
+    return {name: np.array(part) for name, part in policy.begin_episode().items()}
 
-    With `noise`, a noisy network draws anew for each decision.
-    """
+
+@torch.no_grad()
+def decide(
+    policy: Policy, observations: np.ndarray, states: Sequence[State] | None = None
+) -> Decision:
+    """Asks the policy, and moves each of the states on. Without states, each episode is new."""
+    count = len(observations)
+    if states is None:
+        states = [first_state(policy) for _ in range(count)]
+    if policy.network.training:
+        policy.network.eval()
+    stacked = {name: np.stack([state[name] for state in states]) for name in states[0]}
+    values, changed, extras = Decision(*policy(observations, stacked))
+    values = np.asarray(values)
+    parts = [values, *changed.values(), *extras.values()]
+    if values.ndim != 2 or any(np.shape(part)[:1] != (count,) for part in parts):
+        raise InputError(
+            f"For {count} observations, a policy must return values of shape"
+            f" [{count}, actions], and state and extras with {count} rows each."
+        )
+    for name, part in changed.items():
+        for state, row in zip(states, np.asarray(part), strict=True):
+            state[name] = np.array(row)
+    return Decision(values, changed, {name: np.asarray(part) for name, part in extras.items()})
+
+
+class Player:
+    """To be deleted: use `decide`, or an Actor."""
 
     def __init__(self, policy: Policy, count: int, noise: torch.Generator | None = None) -> None:
-        self.policy, self._noise = policy, noise
-        self.states: list[dict[str, np.ndarray]] = [{} for _ in range(count)]
-        for index in range(count):
-            self.begin_episode(index)
+        self.policy, self.noise = policy, noise
 
-    def begin_episode(self, index: int) -> None:
-        self.states[index] = {k: np.array(v) for k, v in self.policy.begin_episode().items()}
-
-    @torch.no_grad()
     def decide(self, observations: np.ndarray, indices: Sequence[int] | None = None) -> Decision:
-        """For every environment, or for those that are named. Their states move on."""
-        states = self.states if indices is None else [self.states[index] for index in indices]
-        network = self.policy.network
-        if network.training:
-            network.eval()
-        if self._noise is not None:
-            network.resample_noise(self._noise)
-        stacked = {name: np.stack([state[name] for state in states]) for name in states[0]}
-        values, changed, extras = Decision(*self.policy(observations, stacked))
-        values = np.asarray(values)
-        rows = [*changed.values(), *extras.values()]
-        if values.ndim != 2 or any(
-            np.shape(part)[:1] != (len(states),) for part in (values, *rows)
-        ):
-            raise InputError(
-                f"For {len(states)} observations, a policy must return values of shape"
-                f" [{len(states)}, actions], and state and extras with {len(states)} rows each."
-            )
-        for name, part in changed.items():
-            for state, row in zip(states, np.asarray(part), strict=True):
-                state[name] = np.array(row)
-        return Decision(values, changed, {name: np.asarray(part) for name, part in extras.items()})
-
-
-def epsilon_greedy(
-    values: Callable[[], np.ndarray],
-    num_actions: int,
-    legal: Sequence[np.ndarray | None],
-    epsilon: float,
-    rng: np.random.Generator,
-    draws_always: bool = False,
-) -> list[int]:
-    """An action for each mask of legal actions. `values` is not called if all are random.
-
-    With `draws_always`, runs that differ in ε alone get the same random actions.
-    """
-    explores = [rng.random() < epsilon for _ in legal]
-    drawn = [int(rng.integers(num_actions)) for _ in legal] if draws_always else None
-    q, actions = None if all(explores) else values(), []
-    for index, mask in enumerate(legal):
-        if q is not None and not explores[index]:
-            actions.append(int(masks.legal_only(q[index], mask).argmax()))
-        elif drawn and mask is None:
-            actions.append(drawn[index])
-        else:
-            actions.append(masks.random_action(rng, num_actions, mask))
-    return actions
+        if self.noise is not None:
+            self.policy.network.resample_noise(self.noise)
+        return decide(self.policy, observations)

@@ -22,9 +22,8 @@ class VideoRecorder(Periodic):
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         if not self.is_due(module, module.config.log.video_every_steps):
             return
-        from dqn_pl.agent.record.game import (
-            record_game,  # most runs never pay for these imports
-        )
+        # Most runs never pay for these imports.
+        from dqn_pl.agent.record.game import record_game
         from dqn_pl.agent.record.video import write_video
 
         module.check_finite()

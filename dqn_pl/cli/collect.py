@@ -36,13 +36,13 @@ def run(args: argparse.Namespace) -> None:
     epsilon = (config.eval.epsilon if agent else 1.0) if args.epsilon is None else args.epsilon
     with (stop := StopRequest()).listening(), terminal.progress("Recording", args.steps) as advance:
 
-        def after_step() -> None:
+        def before_step() -> None:
             if stop():
                 raise Stopped(stop.signal_number, "Stopped. No dataset was written.")
             advance(1)
 
         folder, scores = collect(
-            agent, config, args.dataset, args.steps, epsilon, args.seed, after_step
+            agent, config.env, args.dataset, args.steps, epsilon, args.seed, before_step
         )
     mean = terminal.number(statistics.fmean(scores) if scores else None)
     terminal.say(

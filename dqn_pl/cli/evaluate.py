@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING
 
 from dqn_pl.agent import scores
-from dqn_pl.agent.protocols import PROTOCOLS, cut_off_in_words
+from dqn_pl.agent.protocols import PROTOCOLS, cut_off_in_words, published_game
 from dqn_pl.cli import arguments
 from dqn_pl.config.layers import apply, read_layer
 from dqn_pl.runs.storage import finite
@@ -51,9 +51,8 @@ def run(args: argparse.Namespace) -> None:
     env = agent.checked_environment(protocol) if agent else protocol.applied_to(config.env)
     result = play_episodes(agent, config, protocol, args.seed)
     mean = mean_interval(result.scores)
-    # The papers played each game in its first mode and difficulty.
-    varied = env.mode is not None or env.difficulty is not None or env.wrappers
-    published = None if varied else scores.published(env.id, args.protocol or protocol.name)
+    game = published_game(config.env, protocol)
+    published = scores.published(game, args.protocol or protocol.name) if game else None
     if not args.json:
         player = f"the agent after {steps:,} steps" if agent else "a random policy"
         terminal.say(_as_table(f"{env.id}, {player}", result, mean, published))
@@ -78,11 +77,11 @@ def _as_table(
 ) -> str:
     protocol, number = result.protocol, terminal.number
     cut_off = cut_off_in_words(result.cut_off, protocol.max_game_frames)
+    what = "the mean and 95% interval" if mean.interval else "the mean"
     lines = {
         "Playing": who,
         "Protocol": f"{protocol.name}: {protocol}",
-        "Score": f"{mean.text()}, the mean{' and 95% interval' * bool(mean.interval)} of"
-        f" {terminal.plural(protocol.games, 'episode')}{cut_off}",
+        "Score": f"{mean.text()}, {what} of {terminal.plural(protocol.games, 'episode')}{cut_off}",
         "Best": number(max(result.scores)),
         "Capped": terminal.plural(result.capped, "episode"),
     }
@@ -94,13 +93,11 @@ def _as_table(
             f" {result.realized_return:.3g}"
         )
     if published:
-        dqn = (
-            published.dqn_steps
-            and f", DQN {number(published.dqn)} after {published.dqn_steps:,} steps"
-        )
+        lines["Published"] = f"random {number(published.random)}, human {number(published.human)}"
+        if published.dqn_steps:
+            lines["Published"] += (
+                f", DQN {number(published.dqn)} after {published.dqn_steps:,} steps"
+            )
         other = "" if published.protocol == protocol.name else f", under {published.protocol} rules"
-        lines["Published"] = (
-            f"random {number(published.random)}, human {number(published.human)}{dqn or ''}"
-        )
         lines["Normalised"] = f"{published.normalized(mean.value):.1%} ({published.table}{other})"
     return "\n".join(f"{label:<11} {text}" for label, text in lines.items())

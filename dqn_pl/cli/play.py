@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out:
         overlay = None
         if args.saliency:
-            with terminal.progress("Finding what it looks at", len(game.turns)) as advance:
+            with terminal.progress("Finding what it looks at", len(game.sights)) as advance:
                 overlay = Overlay(game, advance)
         write_video(game, args.out, overlay)
         seconds = len(game.actions) / game.steps_per_second

@@ -3,12 +3,13 @@
 import os
 from contextlib import closing
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.envs import making
+from dqn_pl.envs import carried_state, making
 from dqn_pl.envs.atari import AtariEnv
 from dqn_pl.envs.base import Env, Step
 from dqn_pl.envs.generic import GymnasiumEnv
@@ -22,6 +23,8 @@ __all__ = [
     "Step",
     "can_share",
     "check_draws",
+    "check_wrapper_states",
+    "lasting_wrapper_states",
     "make_env",
     "make_envs",
     "random_observations",
@@ -35,7 +38,7 @@ _MOST_PIPES = 128
 def make_env(config: EnvConfig, seed: int, render: bool = False) -> Env:
     if is_atari(config.id):
         return (WrappedAtariEnv if config.wrappers else AtariEnv)(config, seed)
-    return GymnasiumEnv(config, seed, render)
+    return GymnasiumEnv(config, seed, making.make_gymnasium(config, render))
 
 
 def can_share(config: EnvConfig, count: int) -> bool:
@@ -65,10 +68,26 @@ def spec_of(config: EnvConfig) -> Spec:
 
 def time_limit(config: EnvConfig) -> int:
     """The frames after which the environment itself ends an episode, or 0."""
-    if is_atari(config.id):
-        return 0
-    with closing(making.make_gymnasium(config, render=False)) as env:
-        return making.time_limit(env)
+    with closing(GymnasiumEnv(config, 0, making.make_gymnasium(config, render=False))) as env:
+        return making.time_limit(env.gymnasium)
+
+
+def check_wrapper_states(config: EnvConfig, states: dict[str, Any]) -> None:
+    """Refuses a state that would find no wrapper."""
+    with closing(make_env(config, seed=0)) as env:
+        env.teach_wrappers(states)
+
+
+def lasting_wrapper_states(config: EnvConfig) -> dict[str, Any]:
+    """A sample of what wrappers learn across episodes: it differs between two equal starts."""
+    starts = []
+    with closing(make_env(config, seed=0)) as env:
+        for _ in range(2):
+            env.rng = rng = np.random.default_rng(0)
+            env.reset()
+            starts.append(env.wrapper_states())
+            env.step(random_action(rng, env.spec.num_actions, env.action_mask))
+    return carried_state.changed(starts[1], carried_state.digests(starts[0]))
 
 
 def random_states(

@@ -57,18 +57,31 @@ def _emulator(config: EnvConfig, seed: int) -> ALEInterface:
     return ale
 
 
-def frame_from_gymnasium(config: EnvConfig, observation: Any) -> np.ndarray:
-    """The frame for what Gymnasium's own Atari environments return: one screen, or the RAM."""
+def frame_of(config: EnvConfig, observation: Any) -> np.ndarray:
+    """From the RAM, one whole screen, a finished frame, or a stack that ends in one."""
     array = np.asarray(observation)
     if array.dtype != np.uint8:
         raise MismatchError(f"is {array.dtype}: it must be uint8, from 0 to 255")
-    if config.observation == "ram" and array.shape == _RAM.shape:
-        return array.copy()
-    if config.observation == "screen" and array.shape[1:] in ((_WIDTH,), (_WIDTH, 3)):
-        if config.preprocessing == "nature2015":
-            raise MismatchError("is a single screen, where it learned from the maximum of two")
-        return screens.resize_and_crop(screens.grey(np.atleast_3d(array)))
-    raise MismatchError(f"has shape {array.shape}")
+    if array.ndim > 2 and array.shape[-1] in (1, 3):
+        array = screens.grey(array.reshape(-1, *array.shape[-3:])[-1])
+    shape = _RAM.shape if config.observation == "ram" else (screens.SIDE, screens.SIDE)
+    if array.shape[-len(shape) :] == shape:
+        return array.reshape(-1, *shape)[-1]
+    if config.observation == "screen" and array.ndim > 1 and array.shape[-1] == _WIDTH:
+        screen = array.reshape(-1, *array.shape[-2:])[-1]
+        return screens.RESIZERS[config.preprocessing](screen)
+    raise MismatchError(f"has shape {np.shape(observation)}")
+
+
+def frame_from_gymnasium(config: EnvConfig, observation: Any) -> np.ndarray:
+    """For an agent, which takes what Gymnasium's own Atari environments return only if exact."""
+    shape = np.shape(observation)
+    is_screen = shape[1:] in ((_WIDTH,), (_WIDTH, 3))
+    if not (is_screen or shape == _RAM.shape):
+        raise MismatchError(f"has shape {shape}")
+    if is_screen and config.preprocessing == "nature2015":
+        raise MismatchError("is a single screen, where it learned from the maximum of two")
+    return frame_of(config, observation).copy()
 
 
 class AtariEnv(Env):

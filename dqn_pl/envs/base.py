@@ -2,13 +2,13 @@
 
 import abc
 import zlib
-from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs.spec import Spec
+from dqn_pl.support.errors import InputError
 
 
 class Step(NamedTuple):
@@ -28,6 +28,21 @@ class Step(NamedTuple):
         """The reward that the agent learns from, and whether its return ends here."""
         reward = max(-1.0, min(1.0, self.reward)) if config.clip_rewards else self.reward
         return reward, self.game_over or (self.life_lost and config.life_loss_terminal)
+
+
+def missing_wrapper(name: str) -> InputError:
+    return InputError(
+        f"The agent needs what its wrapper {name.rpartition(' ')[0]} has learned, and this"
+        " environment lacks that wrapper. Keep it in env.wrappers."
+    )
+
+
+def pushed(stack: list[np.ndarray], frame: np.ndarray, config: EnvConfig) -> list[np.ndarray]:
+    """The stack of frames, oldest first, once this one has come. An episode's starts empty."""
+    if not stack:
+        padding = np.zeros_like(frame) if config.stack_padding == "zeros" else frame
+        stack = [padding] * config.frame_stack
+    return [*stack[1:], frame]
 
 
 class Env(abc.ABC):
@@ -50,7 +65,7 @@ class Env(abc.ABC):
         self.actions: list[int] = []
         self.action_mask: np.ndarray | None = None  # bool [A], if the environment gives one
         self.rng = np.random.default_rng(seed)  # decides how each episode starts
-        self._stack: deque[np.ndarray] = deque(maxlen=config.frame_stack)
+        self.stack: list[np.ndarray] = []
         self._beginning: dict[str, Any] = {}
 
     @abc.abstractmethod
@@ -76,8 +91,14 @@ class Env(abc.ABC):
         """What its wrappers have learned about observations, as plain data."""
         return {}
 
-    def freeze_wrappers(self, states: dict[str, Any]) -> None:  # noqa: B027
+    def teach_wrappers(self, states: dict[str, Any]) -> None:
+        """They go on learning from these `wrapper_states`. One that finds no wrapper is refused."""
+        if states:
+            raise missing_wrapper(min(states))
+
+    def freeze_wrappers(self, states: dict[str, Any]) -> None:
         """From now on, each episode starts with these `wrapper_states`."""
+        self.teach_wrappers(states)
 
     def note_constants(self) -> None:  # noqa: B027
         """Call before the first episode. What is still the same at a save is then left out."""
@@ -87,7 +108,7 @@ class Env(abc.ABC):
 
     @property
     def observation(self) -> np.ndarray:
-        frames = self._stack[0] if len(self._stack) == 1 else np.concatenate(self._stack)
+        frames = self.stack[0] if len(self.stack) == 1 else np.concatenate(self.stack)
         return frames.reshape(self.spec.observation_shape)
 
     def reset(self) -> np.ndarray:
@@ -95,8 +116,7 @@ class Env(abc.ABC):
         self._beginning = self._snapshot()
         self.score, self.frames, self.actions, self.success = 0.0, 0, [], None
         frame = self._start()
-        padding = np.zeros_like(frame) if self.config.stack_padding == "zeros" else frame
-        self._stack.extend([padding] * self.config.frame_stack + [frame])
+        self.stack = pushed([], frame, self.config)
         return frame
 
     def begin_step(self, action: int) -> None:  # noqa: B027
@@ -110,7 +130,7 @@ class Env(abc.ABC):
         step = self._advance(action, self._frames_to_play())
         self.actions.append(action)
         previous, self.action_mask = self.action_mask, step.action_mask
-        self._stack.append(step.frame)
+        self.stack = pushed(self.stack, step.frame, self.config)
         limit = self.config.max_game_frames
         self.was_cut_off = limit is not None and self.frames >= limit and not step.ends_game
         truncated = (step.truncated and not step.game_over) or self.was_cut_off

@@ -5,15 +5,19 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from dqn_pl.config.games import MINATAR_PREFIX
 from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.envs import carried_state, learned, making, masks
-from dqn_pl.envs.adapters import GymEnv, OwnRewards
+from dqn_pl.envs import carried_state, making, masks
 from dqn_pl.envs.base import Env, Step
-from dqn_pl.envs.observations import AtariRulesEncoder, Encoder, encoder_for
+from dqn_pl.envs.making import GymEnv
+from dqn_pl.envs.observations import Encoder, Release1Encoder, encoder_for
 from dqn_pl.envs.parts import MismatchError
+from dqn_pl.envs.wrappers import Tap, WrapperStack, WrapperStates
+from dqn_pl.support import secrets
 from dqn_pl.support.errors import InputError
+from dqn_pl.support.imports import require_extra
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 
@@ -22,10 +26,30 @@ class BadStepError(InputError):
     """An environment returned something that must not be learned from."""
 
 
+@dataclasses.dataclass
+class _Tally:
+    """What happened beneath the user's wrappers, which may change it."""
+
+    rewards: float = 0.0
+    life_lost: bool = False
+
+    def add(self, result: Any, action: Any) -> None:
+        _, reward, _, _, info = result
+        self.rewards += float(np.asarray(reward).sum())
+        self.life_lost |= isinstance(info, dict) and bool(info.get("life_lost"))
+
+
 class GymnasiumEnv(Env):
-    def __init__(self, config: EnvConfig, seed: int, render: bool = False) -> None:
+    """The one path from an observation to a frame, whether `made` plays live or plays back."""
+
+    def __init__(self, config: EnvConfig, seed: int, made: GymEnv) -> None:
         super().__init__(config, seed)
-        self.gymnasium = env = self._make(seed, render)
+        self._beneath = _Tally()
+        if config.wrappers:
+            Tap(made, "step", self._beneath.add)
+        self.wrappers = WrapperStack(made, config.wrappers)
+        self.gymnasium = env = self.wrappers.levels[-1]
+        making.check_interface(config.id, env)
         self._calls = 0  # of `step`, in all episodes
         self._rewards = 0.0  # in this episode, after the wrappers
         self._encode = self._encoder()
@@ -34,88 +58,85 @@ class GymnasiumEnv(Env):
         self.spec = dataclasses.replace(spec, action_sizes=sizes)
         self.frame_in_words = str(self._encode)
         self.frames_per_second = min(30, env.metadata.get("render_fps") or 30)
-        # sb3-contrib's way to give a mask.
-        has_method = env.has_wrapper_attr("action_masks")
-        self._mask_method = env.get_wrapper_attr("action_masks") if has_method else None
-        layers = making.layers(env)
-        self._own_rewards = next((one for one in layers if isinstance(one, OwnRewards)), None)
-        # An episode is restored by replaying it, so these hold all that earlier ones left behind.
-        self._remembering: list[Any] = layers[-len(config.wrappers) :] if config.wrappers else []
-        if config.id.startswith(MINATAR_PREFIX):
-            self._remembering.append(vars(layers[0])["game"])  # its sticky action
+        self._mask_method = masks.method_of(env)
+        self._remembering = self._parts_that_remember()
         self._as_made: dict[str, bytes] = {}
-        self._frozen: dict[str, Any] = {}
+        self._frozen: WrapperStates = {}
         self._asked: dict[str, Any] = {}
 
-    def _make(self, seed: int, render: bool) -> GymEnv:
-        return making.make_gymnasium(self.config, render)
-
-    def _encoder(self) -> Encoder | AtariRulesEncoder:
+    def _encoder(self) -> Encoder | Release1Encoder:
         return encoder_for(self.gymnasium.observation_space, self.config)
+
+    def _parts_that_remember(self) -> list[Any]:
+        """An episode is restored by replaying it, so these hold all that earlier ones left behind.
+
+        Checkpoints rest on the order.
+        """
+        bare, *wrappers = making.layers(self.gymnasium)
+        beneath = max(0, len(wrappers) - len(self.config.wrappers))
+        parts: list[Any] = wrappers[beneath:]
+        if self.config.id.startswith(MINATAR_PREFIX) and hasattr(bare, "game"):
+            parts.append(bare.game)  # its sticky action
+        forgetful = TimeLimit, OrderEnforcing, PassiveEnvChecker
+        return parts + [one for one in wrappers[:beneath] if not isinstance(one, forgetful)]
 
     def reset_as(self, seed: int | None, options: Any) -> None:
         """As Gymnasium's `reset`, for a user who gives the seed."""
         if seed is not None:
             self.rng = np.random.default_rng(seed)
-        self._asked = ({} if seed is None else {"seed": seed}) | (
-            {"options": options} if options else {}
-        )
+        asked = {"seed": seed, "options": options}
+        self._asked = {name: value for name, value in asked.items() if value is not None}
         self.reset()
 
-    def _reset(self, seed: int, **options: Any) -> Any:
+    def _start(self) -> np.ndarray:
+        self.wrappers.teach(self._frozen, frozen=True)  # one without a switch at least starts alike
+        asked: dict[str, Any] = {"seed": int(self.rng.integers(2**31))} | self._asked
         for env in self.gymnasium, self.gymnasium.unwrapped:  # an opponent may sample from either
             if isinstance(space := getattr(env, "action_space", None), gymnasium.Space):
-                space.seed(seed)
-        return self.gymnasium.reset(seed=seed, **options)
-
-    def _start(self) -> np.ndarray:
-        if self._frozen:
-            learned.freeze(self.gymnasium, self.config, self._frozen)
-        try:
-            result = self._reset(**{"seed": int(self.rng.integers(2**31))} | self._asked)
-        except Exception:
-            self._refuse_old_api()
-            raise
-        if not making.is_reset_result(result):
-            self._refuse_old_api()
+                space.seed(asked["seed"])
+        self._beneath.rewards = 0.0
+        result: Any = self.gymnasium.reset(**asked)
+        if not (
+            isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict)
+        ):
             raise self._mistake("something other than (observation, info)")
-        self._rewards, self.action_mask = 0.0, self._mask(result[0], result[1], ended=False)
-        self.score += self._own_rewards.take_own_rewards() if self._own_rewards else 0.0
-        self.last_given = result
+        self._rewards, self.action_mask = 0.0, self._mask(*result, ended=False)
+        self.score, self.last_given = self._beneath.rewards, result
         return self._frame(result[0])
 
     def _advance(self, action: int, frames: int) -> Step:
-        total = 0.0
+        total, self._beneath.life_lost = 0.0, False
         for _ in range(frames):
-            try:
-                result = self.gymnasium.step(self.spec.env_action(action))
-                observation, reward, terminated, truncated, info = result
-            except ValueError:
-                self._refuse_old_api()
-                raise
+            result = self.gymnasium.step(self.spec.env_action(action))
+            observation, reward, terminated, truncated, info = result
             self.frames, self._calls = self.frames + 1, self._calls + 1
             total += self._reward(reward)
             mask = self._mask(observation, info, ended=terminated or truncated)
             if terminated or truncated or (mask is not None and not mask[action]):
                 break
         self._rewards += total
-        self.score += self._own_rewards.take_own_rewards() if self._own_rewards else total
-        if isinstance(info, dict) and info.get("is_success") is not None:
-            self.success = float(info["is_success"])
+        self.score = self._beneath.rewards if self.config.wrappers else self._rewards
+        life_lost = self._beneath.life_lost
+        if isinstance(info, dict):
+            life_lost |= bool(info.get("life_lost"))
+            if info.get("is_success") is not None:
+                self.success = float(info["is_success"])
         self.last_given = observation, info
-        return Step(self._frame(observation), total, bool(terminated), False, bool(truncated), mask)
+        frame = self._frame(observation)
+        return Step(frame, total, bool(terminated), life_lost, bool(truncated), mask)
 
     def _rewards_given(self) -> float:
         return self._rewards
 
-    def wrapper_states(self) -> dict[str, Any]:
-        return learned.states_of(self.gymnasium, self.config)
+    def wrapper_states(self) -> WrapperStates:
+        return self.wrappers.learned()
 
-    def freeze_wrappers(self, states: dict[str, Any]) -> None:
+    def teach_wrappers(self, states: WrapperStates) -> None:
+        self.wrappers.teach(states, frozen=False)
+
+    def freeze_wrappers(self, states: WrapperStates) -> None:
+        super().freeze_wrappers(states)
         self._frozen = states
-
-    def _refuse_old_api(self) -> None:
-        making.refuse_old_api(self.config.id, self.gymnasium, self.spec.env_action(0))
 
     def _mistake(self, what: str) -> BadStepError:
         when = f"step {self.frames:,} of an episode" if self.frames else "a reset"
@@ -139,10 +160,7 @@ class GymnasiumEnv(Env):
     def _mask(self, observation: Any, info: Any, ended: bool) -> np.ndarray | None:
         if not self.config.action_mask:
             return None
-        given = masks.find(observation, info)
-        if given is None and callable(self._mask_method):
-            given = self._mask_method()
-        if given is None:
+        if (given := masks.find(observation, info, self._mask_method)) is None:
             return None
         try:
             mask = masks.checked(given, self.spec)
@@ -159,27 +177,25 @@ class GymnasiumEnv(Env):
 
     def _rewind(self, snapshot: dict[str, Any]) -> None:
         super()._rewind(snapshot)
-        for owner, state in zip(self._remembering, snapshot.get("carried", []), strict=False):
+        for owner, state in zip(self._remembering, snapshot["carried"], strict=False):
             carried_state.restore(owner, state)
         carried_state.restore(self.gymnasium.unwrapped, snapshot.get("scalars", {}))
 
     def _own_state(self) -> dict[str, Any]:
-        return carried_state.save(self.gymnasium.unwrapped, text=True)
+        has_secrets = secrets.VARIABLE.search(str((self.config.kwargs, self.config.wrappers)))
+        return carried_state.save(self.gymnasium.unwrapped, text=not has_secrets)
 
     def note_constants(self) -> None:
         self._as_made = carried_state.digests(self._own_state())
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "own": carried_state.changed(self._own_state(), self._as_made)
-        }
+        own = carried_state.changed(self._own_state(), self._as_made)
+        return super().state_dict() | {"own": own}
 
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         """What the replay does not bring back, such as counts of visits, is then put in place."""
         is_exact = super().load_state_dict(state)
-        lacking = carried_state.changed(
-            state.get("own", {}), carried_state.digests(self._own_state())
-        )
+        lacking = carried_state.changed(state["own"], carried_state.digests(self._own_state()))
         carried_state.restore(self.gymnasium.unwrapped, lacking)
         return is_exact
 
@@ -187,6 +203,8 @@ class GymnasiumEnv(Env):
         try:
             image: Any = self.gymnasium.render()
         except (gymnasium.error.Error, NotImplementedError) as error:
+            if "pygame" in str(error):
+                require_extra("pictures", "pygame")
             raise InputError(f"{self.config.id} cannot draw itself: {error}") from error
         if not isinstance(image, np.ndarray):
             raise InputError(f"{self.config.id} cannot draw itself: it has no rgb_array mode.")

@@ -1,5 +1,6 @@
 """The Gymnasium environment in which an agent plays as it does when it is scored."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -8,56 +9,64 @@ import numpy as np
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import make_env, masks
-from dqn_pl.envs.adapters import AtariAsGymnasium, GymEnv
 from dqn_pl.envs.base import Env
-from dqn_pl.envs.generic import GymnasiumEnv
+from dqn_pl.envs.wrapped_atari import AtariAsGymnasium
+from dqn_pl.envs.wrappers import WrapperStates
 from dqn_pl.support.errors import InputError
 
-STARTS = "episode_start"  # in `info`, so that an agent needs no `reset`
+STARTS = "episode_start"  # in `info`, for an agent in another process
 Info = dict[str, Any]
+# Hears of each new state: the environment, and whether an episode starts there.
+Listener = Callable[[Env, bool], None]
 
 
-class _AsScored(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """The user's own environment, with the frame skip and the cap, and the rewards of the score."""
+class AgentEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """The user's environment, with the frame skip and the cap, and the rewards of the score.
 
-    def __init__(self, own: GymnasiumEnv) -> None:
-        super().__init__(own.gymnasium)
-        self._own = own
-        self._indices = {name: index for index, name in enumerate(own.spec.action_meanings)}
+    On Atari an observation is the whole stack of frames.
+    """
 
-    def _shown(self) -> tuple[Any, Info]:
-        (observation, info), mask = self._own.last_given, self._own.action_mask
-        if mask is None:
-            return observation, info
-        return observation, info | {
-            "action_mask": masks.as_given(mask, self._own.spec).astype(np.int8)
+    def __init__(self, config: EnvConfig, states: WrapperStates, listener: Listener) -> None:
+        self._config, self._states, self._listener = config, states, listener
+        self._on_atari = is_atari(config.id)
+        self._own: Any = self._make(int(np.random.default_rng().integers(2**31)))
+        super().__init__(
+            AtariAsGymnasium(self._own, True) if self._on_atari else self._own.gymnasium
+        )
+        spec = self._own.spec
+        self._indices = {
+            str(np.asarray(spec.env_action(i)).tolist()): i for i in range(spec.num_actions)
         }
 
+    def _make(self, seed: int) -> Env:
+        env = make_env(self._config, seed)
+        env.freeze_wrappers(self._states)
+        return env
+
+    def _shown(self, atari_info: Info) -> tuple[Any, Info]:
+        own = self._own
+        if self._on_atari:
+            observation, info = np.array(own.observation), atari_info
+        else:
+            observation, info = own.last_given
+        if own.action_mask is not None:
+            info = info | {"action_mask": masks.as_given(own.action_mask, own.spec).astype(np.int8)}
+        self._listener(own, not own.actions)
+        return observation, info
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
-        self._own.reset_as(seed, options)
-        return self._shown()
+        if not self._on_atari:
+            self._own.reset_as(seed, options)
+        else:
+            if seed is not None:  # an emulator takes its seed when it is made
+                self._own = vars(self.env)["emulator"] = self._make(seed)
+            self._own.reset()
+        observation, info = self._shown({})
+        return observation, info | {STARTS: True}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         if (index := self._indices.get(str(np.asarray(action).tolist()))) is None:
             raise InputError(f"{action!r} is not in {self.action_space}.")
         before, step = self._own.score, self._own.step(index)
-        observation, info = self._shown()
+        observation, info = self._shown({"life_lost": step.life_lost})
         return observation, self._own.score - before, step.game_over, step.truncated, info
-
-
-class _MarksStarts(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
-        observation, info = super().reset(seed=seed, options=options)
-        return observation, info | {STARTS: True}
-
-
-def for_an_agent(config: EnvConfig, wrapper_states: dict[str, Any]) -> GymEnv:
-    def make(seed: int) -> Env:
-        (env := make_env(config, seed)).freeze_wrappers(wrapper_states)
-        return env
-
-    any_seed = int(np.random.default_rng().integers(2**31))
-    if is_atari(config.id):
-        return _MarksStarts(AtariAsGymnasium(make, True, any_seed))
-    env: Any = make(any_seed)
-    return _MarksStarts(_AsScored(env))

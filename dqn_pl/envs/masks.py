@@ -4,22 +4,28 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from dqn_pl.envs.parts import MismatchError
 from dqn_pl.envs.spec import Spec
 
-_KEYS = ("action_mask", "action_masks")
+KEYS = ("action_mask", "action_masks")
 
 
-def find(observation: Any, info: Any) -> Any:
+def method_of(env: gymnasium.Env[Any, Any]) -> Any:
+    """sb3-contrib's way to give a mask, or None."""
+    return env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+
+
+def find(observation: Any, info: Any, method: Any = None) -> Any:
     """The mask as the environment gave it, or None."""
     for place in info, observation:
         if isinstance(place, Mapping) and place:
-            for key in _KEYS:
+            for key in KEYS:
                 if (mask := place.get(key)) is not None:
                     return mask
-    return None
+    return method() if callable(method) else None
 
 
 def checked(mask: Any, spec: Spec) -> np.ndarray:

@@ -10,6 +10,7 @@ from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import screens, stored_spaces
 from dqn_pl.envs.parts import READABLE, MismatchError, Planes, Reader, reader_for
 from dqn_pl.envs.spec import Spec
+from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
 
 _MAX_IMAGE_VALUES = 2**24
@@ -21,7 +22,7 @@ class Encoder:
 
     def __init__(self, space: spaces.Space[Any], config: EnvConfig) -> None:
         self._space, self._config = space, config
-        self._readers = [self._reader(name, leaf) for name, leaf in _leaves(space)]
+        self._readers = [self._reader(name, leaf) for name, leaf in leaves(space)]
         self._is_simple = _children(space) is None
         parts = [reader.part for reader in self._readers]
         if not sum(part.size for part in parts):
@@ -39,7 +40,8 @@ class Encoder:
         self._dtype = "uint8" if in_bytes else "float32"
 
     def _reader(self, name: str, space: spaces.Space[Any]) -> Reader:
-        what = f"the observation{' part ' * bool(name)}{name} of {self._config.id}"
+        what = f"the observation part {name}" if name else "the observation"
+        what += f" of {self._config.id}"
         limit = _MAX_IMAGE_VALUES if len(space.shape or ()) > 1 else _MAX_VECTOR_VALUES
         if isinstance(space, READABLE) and (size := spaces.flatdim(space)) > limit:
             raise InputError(f"env.id: {what} has {size:,} values; the limit is {limit:,}.")
@@ -56,13 +58,12 @@ class Encoder:
         return Spec(self._shape, stack, action_meanings, self._dtype, parts, space)
 
     def __call__(self, observation: Any) -> np.ndarray:
-        if self._is_simple:  # a copy, as below
-            return np.array(self._readers[0](observation), self._dtype, order="C").reshape(
-                self._shape
-            )
+        """Always a copy, since an environment may draw each observation into the same array."""
+        if self._is_simple:
+            array = self._readers[0](observation)
+            return np.array(array, self._dtype, order="C").reshape(self._shape)
         values = _values(self._space, observation)
         arrays = [read(value) for read, value in zip(self._readers, values, strict=True)]
-        # Always a copy, since an environment may draw each observation into the same array.
         joined = np.concatenate(arrays, axis=None, dtype=self._dtype, casting="unsafe")
         return joined.reshape(self._shape)
 
@@ -73,20 +74,17 @@ class Encoder:
     def layout(self) -> str:
         """How to make a frame by hand."""
         steps = [f"{r.part.name or 'the observation'} {r.layout}" for r in self._readers]
-        joined = "; each flattened, and joined in that order" * (len(steps) > 1)
-        return "; ".join(steps) + joined
+        if len(steps) > 1:
+            steps.append("each flattened, and joined in that order")
+        return "; ".join(steps)
 
 
-class AtariRulesEncoder:
-    """`env.atari_rules`: bytes that could be an image become a screen, and all else a vector."""
+class Release1Encoder:
+    """For the runs of release 1.0: bytes that could be an image are a screen, all else a vector."""
 
     _CHANNELS = (1, 3, 4)
 
     def __init__(self, space: spaces.Space[Any], config: EnvConfig) -> None:
-        if not space.is_np_flattenable or config.preprocessing == "none":
-            raise InputError(
-                "env.atari_rules needs images or vectors, and env.preprocessing other than none."
-            )
         self._space, self._config = space, config
         shape = space.shape if isinstance(space, spaces.Box) and space.dtype == np.uint8 else ()
         has_channels = len(shape) == 3 and not {shape[0], shape[2]}.isdisjoint(self._CHANNELS)
@@ -117,8 +115,8 @@ class AtariRulesEncoder:
         return f"{self._shape[0]:,} numbers"
 
 
-def encoder_for(space: spaces.Space[Any], config: EnvConfig) -> Encoder | AtariRulesEncoder:
-    return (AtariRulesEncoder if config.atari_rules else Encoder)(space, config)
+def encoder_for(space: spaces.Space[Any], config: EnvConfig) -> Encoder | Release1Encoder:
+    return (Release1Encoder if config.release_1_encoder else Encoder)(space, config)
 
 
 def split_batch(batch: Any) -> list[Any]:
@@ -134,16 +132,16 @@ def _children(space: spaces.Space[Any]) -> dict[Any, spaces.Space[Any]] | None:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else None
 
 
-def _leaves(space: spaces.Space[Any], name: str = "") -> Iterator[tuple[str, spaces.Space[Any]]]:
+def leaves(space: spaces.Space[Any], name: str = "") -> Iterator[tuple[str, spaces.Space[Any]]]:
     if (children := _children(space)) is None:
         yield name, space
         return
     for key, child in children.items():
-        yield from _leaves(child, f"{name}.{key}".removeprefix("."))
+        yield from leaves(child, f"{name}.{key}".removeprefix("."))
 
 
 def _values(space: spaces.Space[Any], observation: Any) -> Iterator[Any]:
-    """The observation's values, in the order of `_leaves`."""
+    """The observation's values, in the order of `leaves`."""
     if (children := _children(space)) is None:
         yield observation
         return
@@ -164,12 +162,10 @@ def _way_to_drop(space: spaces.Space[Any]) -> str:
     readable = [
         key
         for key, child in (_children(space) or {}).items()
-        if all(isinstance(leaf, READABLE) for _, leaf in _leaves(child))
+        if all(isinstance(leaf, READABLE) for _, leaf in leaves(child))
     ]
     if not readable:
         return "Turn it into numbers with a gymnasium.ObservationWrapper in env.wrappers."
-    keys = ", ".join(map(str, readable))
-    return (
-        "Drop it with: --env.wrappers '[{class_path: gymnasium.wrappers.FilterObservation,"
-        f" init_args: {{filter_keys: [{keys}]}}}}]'"
-    )
+    arguments = f"{{filter_keys: [{', '.join(map(str, readable))}]}}"
+    wrappers = f"[{{class_path: gymnasium.wrappers.FilterObservation, init_args: {arguments}}}]"
+    return f"Drop it with: --env.wrappers {terminal.quoted(wrappers)}"

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from dqn_pl.envs import screens
 from dqn_pl.envs.spec import Part
+from dqn_pl.support.terminal import plural
 
 READABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -62,8 +63,8 @@ class Reader(abc.ABC):
         if np.count_nonzero(inside) < inside.size:
             at = np.unravel_index(inside.argmin(), self._shape)
             bounds = f", outside its space's bounds of {self._low[at]:g} to {self._high[at]:g}"
-            found = array[at]
-            raise MismatchError(f"holds {found:g}{self._where}{bounds * bool(np.isfinite(found))}")
+            found = f"holds {array[at]:g}{self._where}"
+            raise MismatchError(found + bounds if np.isfinite(array[at]) else found)
         if self._whole and array.dtype.kind == "f" and (array % 1).any():
             raise MismatchError(f"holds fractions{self._where}, but its space has whole numbers")
 
@@ -90,7 +91,7 @@ class Numbers(Reader):
         size, scaled = self._low.size, self.fits_bytes or len(space.shape) > 1
         scaling = _scaling(self._low.ravel(), self._high.ravel()) if scaled else ()
         self.part = Part(name, (size,), *scaling)
-        self.kind = f"{size:,} number{'s' * (size != 1)}{_scaling_in_words(self.part)}"
+        self.kind = plural(size, "number") + _scaling_in_words(self.part)
         self.layout = "as it is" if len(space.shape) == 1 else "flattened"
 
     def _arrange(self, array: np.ndarray) -> np.ndarray:
@@ -110,12 +111,12 @@ class Planes(Reader):
         axes = None if self.resize else (-2, -1)
         self.part = Part(name, shape, *_scaling(np.ravel(low.min(axes)), np.ravel(high.max(axes))))
         channels, height, width = shape
-        self.kind = f"{channels} channel{'s' * (channels > 1)} of {height}x{width}"
+        self.kind = f"{plural(channels, 'channel')} of {height}x{width}"
         self.layout = "as it is" if shape == space.shape else "with one axis of channels first"
         if len(space.shape) == 3 and _channels_come_last(space.shape):
             self.layout = "with its last axis, the channels, moved first"
         if self.resize:
-            done = f", {'greyed and ' * self._colour}resized"
+            done = ", greyed and resized" if self._colour else ", resized"
             self.kind, self.layout = self.kind + done, f"{self.layout}{done} ({preprocessing})"
         self.kind += _scaling_in_words(self.part)
 

@@ -4,33 +4,62 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.envs import making
-from dqn_pl.envs.adapters import AtariAsGymnasium, GymEnv
 from dqn_pl.envs.atari import AtariEnv
-from dqn_pl.envs.base import Step
+from dqn_pl.envs.base import Env, Step
 from dqn_pl.envs.generic import GymnasiumEnv
+from dqn_pl.envs.making import GymEnv
 from dqn_pl.envs.observations import Encoder
 
 
-class WrappedAtariEnv(GymnasiumEnv):
-    frames_per_second: float
+class AtariAsGymnasium(GymEnv):
+    """A step is the agent's, and shows the newest frame. `stacked` is for a handover's spaces."""
 
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}
+
+    def __init__(self, emulator: Env, stacked: bool) -> None:
+        self.emulator, spec = emulator, emulator.spec
+        shape = spec.observation_shape if stacked else spec.frame_shape
+        low, high = (0, 255) if spec.dtype == "uint8" else (-np.inf, np.inf)
+        self.observation_space = spaces.Box(low, high, shape, np.dtype(spec.dtype).type)
+        self.action_space = spaces.Discrete(spec.num_actions)
+        self.render_mode = "rgb_array"
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return np.array(self.emulator.reset()), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        before, step = self.emulator.score, self.emulator.step(int(action))
+        reward, info = self.emulator.score - before, {"life_lost": step.life_lost}
+        return np.array(step.frame), reward, step.game_over, step.truncated, info
+
+    def render(self) -> Any:
+        return self.emulator.render()
+
+    @property
+    def ale(self) -> Any:
+        """The emulator itself, in which wrappers look up the lives or the RAM."""
+        return vars(self.emulator)["ale"]
+
+    def get_action_meanings(self) -> list[str]:
+        return list(self.emulator.spec.action_meanings)
+
+
+class WrappedAtariEnv(GymnasiumEnv):
     def __init__(self, config: EnvConfig, seed: int) -> None:
-        super().__init__(config, seed)
+        self._emulator = AtariEnv(config, seed)
+        super().__init__(config, seed, AtariAsGymnasium(self._emulator, stacked=False))
         self.frames_per_second = self._emulator.frames_per_second
         if self.gymnasium.action_space is self.gymnasium.unwrapped.action_space:
             meanings = self._emulator.spec.action_meanings
             self.spec = dataclasses.replace(self.spec, action_meanings=meanings)
 
-    def _make(self, seed: int, render: bool) -> GymEnv:
-        self._emulator = AtariEnv(self.config, seed)
-        return making.wrapped(AtariAsGymnasium(lambda _: self._emulator, False, seed), self.config)
-
     def _encoder(self) -> Encoder:
-        done = self.config.model_copy(update={"preprocessing": "none"})
-        return Encoder(self.gymnasium.observation_space, done)
+        preprocessed = self.config.model_copy(update={"preprocessing": "none"})
+        return Encoder(self.gymnasium.observation_space, preprocessed)
 
     def _start(self) -> np.ndarray:
         frame = super()._start()
@@ -38,10 +67,9 @@ class WrappedAtariEnv(GymnasiumEnv):
         return frame
 
     def _advance(self, action: int, frames: int) -> Step:
-        lives, step = self._emulator.ale.lives(), super()._advance(action, 1)
-        self.frames = self._emulator.frames
-        own_limit = step.truncated and not self._emulator.was_cut_off
-        return step._replace(life_lost=self._emulator.ale.lives() < lives, truncated=own_limit)
+        step = super()._advance(action, 1)  # the emulator skips the frames, beneath the wrappers
+        self.score, self.frames = self._emulator.score, self._emulator.frames
+        return step._replace(truncated=step.truncated and not self._emulator.was_cut_off)
 
     def _snapshot(self) -> dict[str, Any]:
         return super()._snapshot() | {"emulator": self._emulator._snapshot()}

@@ -1,10 +1,13 @@
-"""The file behind the name of an agent, which may be on the Hugging Face Hub."""
+"""The file behind the name of an agent: local, shipped, on the Hugging Face Hub or in W&B."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dqn_pl.config.files import shipped_root
+from dqn_pl.runs import artifact
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support.errors import InputError, RunError
 from dqn_pl.support.imports import require_extra
@@ -22,17 +25,24 @@ def using_the_hub(repo: str) -> Iterator[None]:
     except RunError:
         raise
     except Exception as error:  # its own errors, and those of whichever HTTP client it uses
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        advice = " Check the name, and log in with: hf auth login" * (status in (401, 403, 404))
-        reason = " ".join(str(error).split())[:200]
-        raise (InputError if advice else RunError)(f"{PREFIX}{repo}: {reason}{advice}") from error
+        message = f"{PREFIX}{repo}: {' '.join(str(error).split())[:200]}"
+        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
+            raise InputError(f"{message} Check the name, and log in with: hf auth login") from error
+        raise RunError(message) from error
 
 
 def agent_file(name: str | Path) -> Path:
-    """A checkpoint, a run's best agent or else its last, or a download."""
-    if not str(name).startswith(PREFIX):
-        return RunFolder(name).agent_file()
-    with using_the_hub(repo := str(name).removeprefix(PREFIX)):
-        from huggingface_hub import hf_hub_download
+    """A checkpoint, a run's best agent or else its last, a shipped agent, or a download."""
+    text = str(name)
+    if text.startswith(artifact.PREFIX):
+        return artifact.download(text)
+    if text.startswith(PREFIX):
+        repo, _, revision = text.removeprefix(PREFIX).partition("@")
+        with using_the_hub(repo):
+            from huggingface_hub import hf_hub_download
 
-        return Path(hf_hub_download(repo, AGENT))
+            return Path(hf_hub_download(repo, AGENT, revision=revision or None))
+    shipped = {path.stem: path for path in (shipped_root() / "agents").glob("*.ckpt")}
+    if text in shipped and not os.path.exists(text):
+        return shipped[text]
+    return RunFolder(name).agent_file()

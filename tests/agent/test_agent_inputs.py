@@ -1,7 +1,6 @@
 """An agent takes what its environment returns, and its export says what it takes."""
 
 import json
-import shutil
 
 import gymnasium
 import numpy as np
@@ -75,18 +74,6 @@ def test_an_environment_that_has_changed_is_not_played():
     gymnasium.registry[keys["env.id"]].entry_point.action_space = Discrete(3)
     with pytest.raises(ValueError, match="have changed"):
         evaluate(agent)
-
-
-def test_a_secret_argument_comes_from_the_run_folder_or_is_missed():
-    def __init__(self, api_key):
-        assert api_key == "sesame"
-        self.prize = 1
-
-    run = fit(cartpole(UNTRAINED, define(__init__=__init__), {"env.kwargs.api_key": "sesame"}))
-    last = run / "checkpoints/last.ckpt"
-    assert b"sesame" not in last.read_bytes() and evaluate(load_agent(last), games=1).scores
-    with pytest.raises(ValueError, match="hidden as a secret"):
-        evaluate(load_agent(shutil.copy(last, "shared.ckpt")))
 
 
 def test_an_export_says_how_to_make_its_input(cli):

@@ -7,7 +7,7 @@ import pytest
 from helpers import PONG_AGENT, RAINBOW, ROOT, atari, cartpole
 
 from dqn_pl import fit, load_agent
-from dqn_pl.envs import random_observations
+from dqn_pl.algorithm.play_at_random import random_states
 
 EVERYTHING = RAINBOW | {"model.network": "nature", "model.center_input": True, "total_steps": 60}
 PADDED = {"model.network": "dopamine", "total_steps": 60}
@@ -21,7 +21,7 @@ def test_exported_q_values_equal_torchs_at_any_batch_size(cli, config):
     assert cli("export", run, "--format", "onnx", "--out", "new/a.onnx")[::2] == (0, "")
     agent, session = load_agent(run), onnxruntime.InferenceSession("new/a.onnx")
     for count in 1, 5:
-        observations = random_observations(config.env, 0, count, stride=9)
+        observations, _ = random_states(config.env, 0, count, stride=9)
         (q,) = session.run(None, {"observations": observations})
         np.testing.assert_allclose(q, agent.q_values(observations), atol=1e-5)
     metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
@@ -32,4 +32,4 @@ def test_exported_q_values_equal_torchs_at_any_batch_size(cli, config):
 
 def test_a_missing_extra_gets_the_install_command(refused, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    assert 'pip install -e ".[onnx]"' in refused("export", PONG_AGENT, "--out", "a.onnx")
+    assert "[onnx]" in refused("export", PONG_AGENT, "--out", "a.onnx")

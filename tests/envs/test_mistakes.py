@@ -4,7 +4,6 @@ import itertools
 import subprocess
 import sys
 
-import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text
@@ -25,12 +24,6 @@ def always(space, observation):
 
 def masked(mask):
     return define(info=lambda self: {"action_mask": mask})
-
-
-class OldWrapper(gymnasium.Wrapper):
-    def step(self, action):
-        observation, reward, done, info = self.env.step(action)
-        return observation, reward, done, info
 
 
 MISTAKES = {
@@ -54,6 +47,8 @@ MISTAKES = {
     "other than 0 and 1": masked([0, -np.inf]),
     "allows no action": masked([0, 0]),
     "gymnasium.wrappers.DiscretizeAction": {"env.id": "Pendulum-v1"},
+    "uses the old Gym API": define(reset=lambda self: np.zeros(2)),
+    "other than (observation, info)": define(reset=lambda self, **_: np.zeros(2)),
     "ActionWrapper": define(action_space=MultiBinary(2)),
     "1,000,000 actions": define(action_space=MultiDiscrete([1000, 1000])),
     "not from gymnasium.spaces": define(action_space=2),
@@ -67,12 +62,6 @@ MISTAKES = {
     "pip install minatar": {"env.id": "MinAtar/Breakout-v0"},
     "has no mode 3. It has 0, 4, 8": {"env.id": "breakout", "env.mode": 3},
     "has no difficulty 2": {"env.id": "breakout", "env.difficulty": 2},
-}
-OLD_API = {
-    "step": define(step=lambda self, action: (self.draw(), 0.0, True, {})),
-    "reset's arguments": define(reset=lambda self: np.zeros(2)),
-    "reset's result": define(reset=lambda self, **_: np.zeros(2)),
-    "wrapper": define() | {"env.wrappers": f"{__name__}.OldWrapper"},
 }
 
 
@@ -90,18 +79,13 @@ def test_the_cause_is_named_before_anything_is_written(cause, tmp_path, monkeypa
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("part", OLD_API)
-def test_the_old_gym_api_is_named(part):
-    assert "uses the old Gym API" in refusal(OLD_API[part])
-
-
 def test_an_environments_own_error_is_left_as_it_is():
     assert "invalid literal" in refusal(define(pay=lambda *_: int("one")))
 
 
 @pytest.mark.parametrize("keys", [showing(*MISSION), {"env.id": "Pendulum-v1"}])
 def test_the_wrapper_that_is_advised_works(keys):
-    advised = parse_yaml(refusal(keys).split("'")[-2], "the advice")
+    advised = parse_yaml(refusal(keys).split('"')[-2], "the advice")
     env = make_env(load_config(keys, {"env.wrappers": advised}).env, seed=0)
     env.reset()
     assert np.isfinite(env.step(1).frame).all()

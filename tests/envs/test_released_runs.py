@@ -29,4 +29,4 @@ def test_it_plays_and_goes_on_as_it_did_in_the_release(name):
 
 def test_a_copy_of_its_config_keeps_its_meaning():
     env = load_config(shutil.copy(STORED / "image/config.yaml", "copy.yaml")).env
-    assert env.atari_rules and env.clip_rewards and not env.action_mask
+    assert env.release_1_encoder and env.clip_rewards and not env.action_mask

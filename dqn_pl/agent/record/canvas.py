@@ -24,7 +24,7 @@ _BAR, _CHOSEN, _GAIN, _LOSS = "#4c6a92", "#ffb43c", "#5fd38d", "#ff6b6b"
 @functools.cache
 def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     fonts = Path(matplotlib.get_data_path(), "fonts", "ttf")
-    return ImageFont.truetype(fonts / f"DejaVuSans{'-Bold' * bold}.ttf", size)
+    return ImageFont.truetype(fonts / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"), size)
 
 
 class Canvas:

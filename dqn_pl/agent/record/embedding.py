@@ -1,56 +1,59 @@
 """The t-SNE map of the last hidden layer, as in Figure 4 of Mnih et al. 2015."""
 
-from contextlib import suppress
-from itertools import chain, islice, repeat
+from itertools import count, islice
 from pathlib import Path
 
-import lz4.frame
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import ConnectionPatch
 
 from dqn_pl import envs
 from dqn_pl.agent.agent import Agent
-from dqn_pl.agent.record.game import title_of
-from dqn_pl.agent.rules import choose_protocol
-from dqn_pl.agent.turns import playing
+from dqn_pl.agent.record.game import Sight, on_stage, title_of
 from dqn_pl.runs import storage
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
 
 STATES, _STRIDE = 3000, 4
-_SCREENS_A_SIDE = 3
+_BATCH, _SCREENS_A_SIDE = 100, 3
+
+
+def _draws(agent: Agent) -> bool:
+    try:
+        envs.check_draws(agent.config.env)
+    except InputError:
+        return False
+    return True
 
 
 def _gather(
-    agent: Agent, seed: int, epsilon: float | None
-) -> tuple[np.ndarray, np.ndarray, list[tuple[bytes, tuple[int, ...]]]]:
-    """The features, the value and, if the environment draws, the packed screen of each state."""
-    protocol, draws = choose_protocol(agent.config, None, 1, epsilon), False
-    with suppress(InputError):
-        envs.check_draws(agent.checked_environment(protocol))
-        draws = True
-    features, values, screens = [], [], []
+    agent: Agent, seed: int, epsilon: float | None, draws: bool
+) -> tuple[list[Sight], np.ndarray]:
+    """Every few states of the agent's play, and their values."""
+    sights, steps = [], count()
     with (
-        playing(agent, protocol, seed, draws) as (env, episode),
+        on_stage(agent, seed, epsilon, draws) as (actor, epsilon),
         terminal.progress("Playing", STATES) as advance,
     ):
-        turns = chain.from_iterable(play() for play in repeat(episode))
-        for turn in islice(turns, 0, STATES * _STRIDE, _STRIDE):
-            features.append(agent.hidden_layer(np.array([turn.observation]), [turn.state])[0])
-            values.append(turn.values.max())
-            if draws:
-                screens.append(
-                    (lz4.frame.compress((screen := env.render()).tobytes()), screen.shape)
-                )
-            advance(1)
-    return np.array(features), np.array(values), screens
+
+        def look() -> None:
+            if next(steps) % _STRIDE == 0:
+                sights.append(Sight.of(actor, draws))
+                advance(1)
+
+        moves = islice(actor.play(epsilon, before_step=look), 0, STATES * _STRIDE, _STRIDE)
+        return sights, np.array([move.values for move in moves]).max(1)
 
 
 def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) -> None:
     from sklearn.manifold import TSNE
 
-    features, values, screens = _gather(agent, seed, epsilon)
+    sights, values = _gather(agent, seed, epsilon, screens := _draws(agent))
+    batches = []
+    for start in range(0, len(sights), _BATCH):
+        observations, states, *_ = zip(*sights[start : start + _BATCH], strict=True)
+        batches.append(agent.hidden_layer(np.array(observations), states))
+    features = np.concatenate(batches)
     if not (np.isfinite(features).all() and np.isfinite(values).all()):
         raise InputError("This agent's values are not finite, so they cannot be drawn.")
     # A state that comes again and again would swamp its neighbours.
@@ -74,11 +77,8 @@ def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) 
     shown = sorted(np.argsort(values)[ranks.round().astype(int)], key=lambda i: points[i, 0])
     for side, chosen in enumerate(np.split(np.array(shown), 2) if screens else ()):
         for row, index in enumerate(sorted(chosen, key=lambda i: -points[i, 1])):
-            axes, (packed, shape) = (
-                figure.add_subplot(grid[row, 2 * side]),
-                screens[distinct[index]],
-            )
-            axes.imshow(np.frombuffer(lz4.frame.decompress(packed), np.uint8).reshape(shape))
+            axes = figure.add_subplot(grid[row, 2 * side])
+            axes.imshow(sights[distinct[index]].screen())
             axes.set(xticks=[], yticks=[], title=f"value {values[index]:.3g}")
             plot.plot(*points[index], "o", markersize=10, color="black", fillstyle="none")
             tie = ConnectionPatch(

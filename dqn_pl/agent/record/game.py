@@ -1,18 +1,55 @@
 """One episode, with what the agent saw and thought at each step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import lz4.frame
 import numpy as np
 
 from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.rules import choose_protocol
-from dqn_pl.agent.turns import Turn, playing
+from dqn_pl.algorithm.actor import Actor
+from dqn_pl.algorithm.policy import State
 from dqn_pl.config.games import is_atari
+from dqn_pl.envs import make_env
+from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError, StopRequestedError
+
+
+class Sight(NamedTuple):
+    """What an agent and a spectator see, before the agent chooses."""
+
+    observation: np.ndarray  # the network's input
+    state: State
+    packed_screen: bytes
+    screen_shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, actor: Actor, draws: bool) -> "Sight":
+        env = actor.envs[0]
+        screen = env.render() if draws else np.zeros(0, np.uint8)
+        packed = lz4.frame.compress(screen.tobytes())
+        return cls(env.observation, dict(actor.states[0]), packed, screen.shape)
+
+    def screen(self) -> np.ndarray:
+        pixels = lz4.frame.decompress(self.packed_screen)
+        return np.frombuffer(pixels, np.uint8).reshape(self.screen_shape)
+
+
+@contextmanager
+def on_stage(
+    agent: Agent, seed: int, epsilon: float | None, draws: bool
+) -> Iterator[tuple[Actor, float]]:
+    """The agent in one environment under its run's rules, and its ε."""
+    protocol = choose_protocol(agent.config, None, 1, epsilon)
+    config, env_seed = agent.checked_environment(protocol), seeds.derive(seed, "emulator")
+    with seeds.seeded(seed), closing(make_env(config, env_seed, draws)) as env:
+        env.freeze_wrappers(agent.wrapper_states)
+        yield Actor([env], agent.policy, seed), protocol.epsilon
 
 
 def title_of(agent: Agent) -> str:
@@ -24,9 +61,7 @@ def title_of(agent: Agent) -> str:
 class RecordedGame:
     agent: Agent
     steps_per_second: float
-    screen_shape: tuple[int, ...]
-    packed_screens: list[bytes]
-    turns: list[Turn]
+    sights: list[Sight]
     q_values: np.ndarray  # [T, A], on the screen shown at t; minus infinity if illegal
     actions: np.ndarray  # [T]
     rewards: np.ndarray  # [T], unclipped, for the action at t
@@ -40,8 +75,7 @@ class RecordedGame:
         return title_of(self.agent)
 
     def screen(self, step: int) -> np.ndarray:
-        pixels = lz4.frame.decompress(self.packed_screens[step])
-        return np.frombuffer(pixels, np.uint8).reshape(self.screen_shape)
+        return self.sights[step].screen()
 
 
 def record_game(
@@ -49,24 +83,23 @@ def record_game(
     seed: int,
     seconds: float,
     epsilon: float | None = None,
-    interrupted: Callable[[], bool] = bool,
+    interrupted: Callable[[], bool] = lambda: False,
 ) -> RecordedGame:
-    protocol = choose_protocol(agent.config, None, 1, epsilon)
-    screens, turns, scores = [], [], []
-    with playing(agent, protocol, seed, render=True) as (env, episode):
-        rate = max(1.0, env.frames_per_second / agent.config.env.frame_skip)
-        for turn in islice(episode(), math.ceil(seconds * rate)):
+    sights: list[Sight] = []
+    scores: list[float] = []
+    with on_stage(agent, seed, epsilon, draws=True) as (actor, epsilon):
+        (env,) = actor.envs
+
+        def look() -> None:
             if interrupted():
                 raise StopRequestedError
-            screens.append(lz4.frame.compress((screen := env.render()).tobytes()))
-            turns.append(turn)
+            sights.append(Sight.of(actor, draws=True))
             scores.append(env.score)
-        if len(env.actions) < len(turns):
-            env.step(turns[-1].action)
-        rewards = np.diff([*scores, env.score])
-    q_values = np.array([turn.values for turn in turns])
+
+        rate = max(1.0, env.frames_per_second / agent.config.env.frame_skip)
+        moves = actor.play(epsilon, wants_episode=lambda _: not sights, before_step=look)
+        values = [move.values for move in islice(moves, math.ceil(seconds * rate))]
+    q_values, rewards = np.array(values), np.diff([*scores, env.score])
     if np.isnan(q_values).any() or not np.isfinite(q_values.max(1)).all():
         raise InputError("This agent's Q-values are not finite, so they cannot be drawn.")
-    return RecordedGame(
-        agent, rate, screen.shape, screens, turns, q_values, np.array(env.actions), rewards
-    )
+    return RecordedGame(agent, rate, sights, q_values, np.array(env.actions), rewards)

@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
-from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.record.game import RecordedGame
-from dqn_pl.agent.turns import Turn
 from dqn_pl.envs import screens
 from dqn_pl.networks.losses import select
 
@@ -18,16 +16,16 @@ _STILL_WEIGHT = 0.02  # of an input that never changes, as a share of the larges
 _COLOUR = 255, 40, 200
 
 
-def saliency(
-    agent: Agent, turns: list[Turn], advance: Callable[[int], object] = bool
-) -> np.ndarray:
-    """For each turn, a weight for each value of a frame. The frames of a stack are added up."""
+def saliency(game: RecordedGame, advance: Callable[[int], object]) -> np.ndarray:
+    """For each step, a weight for each value of a frame. The frames of a stack are added up."""
+    agent, sights = game.agent, game.sights
     spec, network = agent.spec, agent.network
-    sample = np.array([turn.observation for turn in turns[:: 1 + len(turns) // 200]], np.float32)
+    sample = np.array([one.observation for one in sights[:: 1 + len(sights) // 200]], np.float32)
     usual = torch.from_numpy(np.median(sample, 0))
     floor, maps = _STILL_WEIGHT * (float(np.ptp(sample)) or 1), []
-    for start in range(0, len(turns), _BATCH):
-        observations, states, _, actions = zip(*turns[start : start + _BATCH], strict=True)
+    for start in range(0, len(sights), _BATCH):
+        observations, states, *_ = zip(*sights[start : start + _BATCH], strict=True)
+        actions = game.actions[start : start + _BATCH]
         inputs = torch.from_numpy(np.array(observations, np.float32)).requires_grad_()
         q, _ = network.step(inputs, agent.memory_in(states))
         (gradient,) = torch.autograd.grad(select(q, torch.tensor(actions)).sum(), inputs)
@@ -42,22 +40,17 @@ class Overlay:
 
     def __init__(self, game: RecordedGame, advance: Callable[[int], None]) -> None:
         self._env, parts = game.agent.config.env, game.agent.spec.parts
-        maps = saliency(game.agent, game.turns, advance)
+        maps = saliency(game, advance)
         pieces = np.split(maps, np.cumsum([part.size for part in parts])[:-1], axis=1)
-        images = [
-            p.reshape(-1, *part.shape)
-            for part, p in zip(parts, pieces, strict=True)
-            if part.is_image
-        ]
-        if images:
-            blur = min(images[0].shape[2:]) / 60
-            maps = np.array([cv2.GaussianBlur(one.sum(0), (0, 0), blur) for one in images[0]])
-        peaks = maps.reshape(len(maps), -1).max(1)
-        self._maps = (
-            np.clip(maps / max(0.7 * float(np.median(peaks)), 1e-12), 0, 1)
-            if images
-            else maps / max(peaks.max(), 1e-12)
-        )
+        image = next((index for index, part in enumerate(parts) if part.is_image), None)
+        if image is None:
+            self._maps = maps / max(maps.max(), 1e-12)
+            return
+        planes = pieces[image].reshape(-1, *parts[image].shape).sum(1)
+        blur = min(planes.shape[1:]) / 60
+        maps = np.array([cv2.GaussianBlur(plane, (0, 0), blur) for plane in planes])
+        usual_peak = float(np.median(maps.max((1, 2))))
+        self._maps = np.clip(maps / max(0.7 * usual_peak, 1e-12), 0, 1)
 
     def __call__(self, screen: Image.Image, step: int) -> Image.Image:
         weights, (width, height) = self._maps[step], screen.size
