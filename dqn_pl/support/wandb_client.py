@@ -19,7 +19,7 @@ def session() -> Iterator[wandb.Settings]:
     is_ours = "WANDB_SERVICE" not in os.environ  # `wandb.setup` sets it
     try:
         try:
-            settings = wandb.setup(wandb.Settings(silent=True) if is_ours else None).settings
+            settings = _silent_setup() if is_ours else wandb.setup().settings
         except (ValueError, wandb.Error) as error:
             raise RunError(f"The client rejects its settings: {error}") from error
         if settings.mode == "disabled" and "disabled" not in _modes_outside_the_code(settings):
@@ -29,6 +29,17 @@ def session() -> Iterator[wandb.Settings]:
         if is_ours and wandb.run is None:
             with suppress(OSError, SystemExit):  # the client's own process may have been killed
                 wandb.teardown()
+
+
+def _silent_setup() -> wandb.Settings:
+    """The client names its settings files before it reads any argument, so it takes a variable."""
+    if "WANDB_SILENT" in os.environ:
+        return wandb.setup().settings
+    os.environ["WANDB_SILENT"] = "true"
+    try:
+        return wandb.setup(wandb.Settings(silent=True)).settings
+    finally:
+        del os.environ["WANDB_SILENT"]
 
 
 def _modes_outside_the_code(settings: wandb.Settings) -> set[str | None]:

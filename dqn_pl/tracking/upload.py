@@ -128,13 +128,13 @@ def _job_type(run: RunFolder) -> str:
 
 def _summary(run: RunFolder) -> dict[str, Any]:
     """Empty for a run that is on its way, as an extended run with an older result is."""
-    diverged = run.diverged.exists()
-    if not diverged and not run.is_finished(run.read_config().total_steps):
+    outcome = run.outcome()
+    if outcome is None:
         return {}
-    summary = (run.outcome() or {}) | {"diverged": diverged}
+    summary = outcome | {"diverged": run.diverged.exists()}
     del summary["format_version"]
-    if "findings" in summary:  # W&B's table of runs can show text, and not a list of records
-        summary["diagnosis"] = " ".join(finding["message"] for finding in summary["findings"])
+    # W&B's table of runs can show text, and not a list of records.
+    summary["diagnosis"] = " ".join(finding["message"] for finding in summary.get("findings", []))
     if summary.get("wall_seconds"):
         summary["steps_per_second"] = summary["agent_steps"] / summary["wall_seconds"]
     return summary

@@ -1,5 +1,7 @@
 """A run in W&B: the real client, offline or against a stand-in server on loopback."""
 
+import functools
+import operator
 import os
 import signal
 import subprocess
@@ -258,10 +260,11 @@ def test_an_online_run_that_is_killed_and_resumed_has_each_row_once(server):
 
 def assert_holds_each_once(server, *records):
     """W&B has every row of the records, and no row more often than one record has it."""
-    wanted = Counter()
-    for rows in records:
-        wanted |= Counter(str(sorted(untimed(row).items())) for row in rows)
-    assert Counter(str(sorted(untimed(row).items())) for row in server.run.rows) == wanted
+
+    def counted(rows):
+        return Counter(frozenset(untimed(row).items()) for row in rows)
+
+    assert counted(server.run.rows) == functools.reduce(operator.or_, map(counted, records))
 
 
 def test_rows_that_a_resume_makes_differently_are_not_lost(server, cli):
@@ -270,7 +273,7 @@ def test_rows_that_a_resume_makes_differently_are_not_lost(server, cli):
     # W&B never gets the rows of the second attempt, so their steps are free again.
     second = crash(load_config(config, {"log.every_steps": 14, "wandb.mode": "disabled"}), 190)
     run = fit(config, {"log.every_steps": 50})
-    assert len(read_metrics(run)) < len(first) != len(second)
+    assert first[-1] not in second and second[-1] not in read_metrics(run)
     assert_holds_each_once(server, first, read_metrics(run))
     assert "up to date" in cli("sync", run)[1]
     assert_holds_each_once(server, first, read_metrics(run))

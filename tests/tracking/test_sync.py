@@ -169,7 +169,7 @@ def test_a_tuned_sweep_compares_its_winners(server, cli, trials_in_this_process)
     search = {"optimizer.lr": [0.001, 0.01]}
     keys = {"wandb.mode": "auto", "total_steps": 80, "eval.every_steps": 80}
     grid = {"model.double": [True, False]}
-    sweep_file(overrides=keys, grid=grid, search=search, trials=2, seeds=[0], fresh_seeds=[1])
+    sweep_file(overrides=keys, grid=grid, search=search, trials=2, seeds=[0], fresh_seeds=1)
     status, out, error = cli("sweep", "--config", "s.yaml", "--sweep_dir", "study")
     assert status == 0 and "?nw=" in out and "up to date" not in out, error
     by_type = defaultdict(list)
