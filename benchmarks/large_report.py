@@ -47,12 +47,14 @@ def main() -> None:
             (top / f"{variant}.jsonl").write_text(synthetic_metrics(rng))
         for variant, game, seed in itertools.product(range(4), games, range(3)):
             run = RunFolder(top / "runs" / f"{variant}-{game}-{seed}")
-            run.begin(load_config({"recipe": f"synthetic {variant}", "env.id": game, "seed": seed}))
+            run.begin(
+                load_config({"variant": f"synthetic {variant}", "env.id": game, "seed": seed})
+            )
             run.metrics.hardlink_to(top / f"{variant}.jsonl")
             score = 1000 * (variant + rng.random())
-            storage.write_json(
-                run.summary, {"agent_steps": _STEPS, "final_score": score, "best_score": score}
-            )
+            summary = {"agent_steps": _STEPS, "total_steps": _STEPS, "protocol": {}, "findings": []}
+            scored = {"final_score": score, "best_score": score, "final_scores": [score]}
+            storage.write_json(run.summary, summary | scored)
         began = time.perf_counter()
         command = [sys.executable, "-m", "dqn_pl", "report", top / "runs", "--out", top]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -12,16 +12,27 @@ from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
 
 
-def made_up(path, score, keys=None, seed=0, diverged=False, rows=None, **summary):
+def made_up(
+    path, score, keys=None, seed=0, diverged=False, rows=None, base="nature2015", **summary
+):
     """A finished run, or with a score of None an unfinished one. Its last row is torn."""
-    run, config = RunFolder(path), load_config("nature2015", keys or {}, {"seed": seed})
+    run, config = RunFolder(path), load_config(base, keys or {}, {"seed": seed})
     storage.write_json(run.marker, {"wandb_id": "0"})
     run.config.write_text(dump_yaml(config.model_dump(mode="json")))
     if rows is None:
         rows = [{"agent_steps": 100 * n, "train/score": n} for n in range(1, 4)]
     run.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"torn')
     if score is not None:
-        outcome = {"agent_steps": config.total_steps, "final_score": score, "best_score": score + 1}
+        steps = summary.get("agent_steps", config.total_steps)
+        outcome = {
+            "agent_steps": steps,
+            "total_steps": config.total_steps if diverged else steps,
+            "final_score": score,
+            "best_score": score + 1,
+            "final_scores": [score] * config.eval.final_games,
+            "protocol": {},
+            "findings": [],
+        }
         storage.write_json(run.diverged if diverged else run.summary, outcome | summary)
     return run
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from dqn_pl.agent.protocols import PROTOCOLS, Protocol
+from dqn_pl.agent.protocols import PROTOCOLS, Protocol, published_game
 from dqn_pl.config import Config
 
 STEPS = 100_000
@@ -32,6 +32,6 @@ SOURCE = "The published figures are those of the runs of Agarwal et al. 2021 (ar
 
 def follows(config: Config, protocol: Protocol, steps: int) -> bool:
     """Whether a score after that many steps, under that protocol, counts for the benchmark."""
-    same_game = config.env.frame_skip == 4 and not config.env.wrappers
+    same_game = published_game(config.env, protocol) in GAMES and config.env.frame_skip == 4
     rules = replace(PROTOCOLS["atari57"], games=protocol.games)
-    return config.env.id in GAMES and same_game and steps == STEPS and protocol == rules
+    return same_game and steps == STEPS and protocol == rules

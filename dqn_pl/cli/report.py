@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         (
             "--baseline",
             several | {"type": arguments.path, "metavar": "FILE"},
-            "other people's curves: Dopamine's JSON, or CSV laid out as curves.csv",
+            "other people's curves: Dopamine's JSON, Stable-Baselines3's monitor.csv, a chart"
+            " exported from W&B, or CSV laid out as curves.csv",
         ),
         (
             "--metric",
@@ -104,6 +105,7 @@ def run(args: argparse.Namespace) -> None:
     width = _inches(args.width)
 
     from dqn_pl.report import Options, write_report
+    from dqn_pl.runs.storage import PARTIAL
     from dqn_pl.runs.study import StudyFolder
 
     options = Options(
@@ -121,6 +123,7 @@ def run(args: argparse.Namespace) -> None:
     out = args.out or (args.folders[0] if lone_sweep else Path("report"))
     page = out / "report.html"
     is_ours = page.is_file() and b'"generator" content="dqn_pl"' in page.read_bytes()
-    if not (args.out or lone_sweep or is_ours) and out.is_dir() and any(out.iterdir()):
+    holds_things = out.is_dir() and any(PARTIAL not in path.name for path in out.iterdir())
+    if holds_things and not (args.out or lone_sweep or is_ours):
         raise InputError(f"{out} holds other things. Choose a folder with --out, or name that one.")
     write_report(args.folders, out, options)

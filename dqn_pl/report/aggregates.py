@@ -1,18 +1,49 @@
-"""Human-normalised results over several games (Agarwal et al. 2021)."""
+"""Results over several games, and the papers' own figures beside ours."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
-from dqn_pl.agent import atari100k, estimates, scores
+from dqn_pl.agent import atari5, atari100k, estimates, scores
 from dqn_pl.agent.estimates import Games, stratified_bootstrap
+from dqn_pl.agent.protocols import PROTOCOLS
+from dqn_pl.report.ablation import NATURE_ABLATIONS
 from dqn_pl.report.blocks import Table, Value
-from dqn_pl.report.comparison import Cell, Comparison, share_a_budget
-from dqn_pl.report.quantities import counts
-from dqn_pl.report.variants import grouped
+from dqn_pl.report.comparison import Comparison
+from dqn_pl.report.quantities import counts, game_title
+from dqn_pl.support import terminal
 
 _ALL_PAIRS_UP_TO = 4
+Rows = list[list[str | Value]]
+
+
+def over_games(comparison: Comparison) -> Iterator[Table]:
+    runs = comparison.ours
+    runs = runs[runs.final_score.notna() & runs.is_papers_game]
+    follows = [atari100k.follows(r.config, r.protocol, r.scored_steps) for r in runs.itertuples()]
+    yield from atari5_table(runs, comparison.protocol.name)
+    yield from _beside_atari100k(runs.loc[follows])
+    yield from _human_normalised(runs, comparison.protocol.name, is_atari100k=all(follows))
+
+
+def _by_game(runs: pd.DataFrame, column: str) -> dict[str, list[np.ndarray]]:
+    """For each variant, its seeds' values on each of its games, in the alphabet's order."""
+    return {
+        label: [seeds.to_numpy() for _, seeds in own.groupby("game")[column]]
+        for label, own in runs.groupby("label", sort=False)
+    }
+
+
+def _normalized(runs: pd.DataFrame, protocol: str) -> pd.DataFrame:
+    """The runs on games that a paper has, with that paper's table and their normalised score."""
+    papers = {game: paper for game in set(runs.game) if (paper := scores.published(game, protocol))}
+    runs = runs[runs.game.isin(papers)]
+    return runs.assign(
+        table=[papers[game].table for game in runs.game],
+        normalized=[papers[run.game].normalized(run.final_score) for run in runs.itertuples()],
+    )
 
 
 def _intervals(agents: Iterable[Games]) -> str:
@@ -22,111 +53,120 @@ def _intervals(agents: Iterable[Games]) -> str:
 
 
 def _percent(statistic: Callable[..., np.ndarray], *agents: Games) -> Value:
-    value, interval = stratified_bootstrap(statistic, *agents)
-    return Value(f"{value:.1%}", (f"{interval[0]:.1%} to {interval[1]:.1%}",) if interval else ())
+    return Value.of(stratified_bootstrap(statistic, *agents), "{:.1%}".format)
 
 
-def _normalized(cells: list[Cell], protocol: str) -> Games:
-    papers = (scores.published(cell.game, protocol) for cell in cells)
-    return [
-        np.array([paper.normalized(score) for score in cell.scores.values()])
-        for cell, paper in zip(cells, papers, strict=True)
-        if paper
-    ]
-
-
-def _is_atari100k(cell: Cell) -> bool:
-    return cell.is_published_game and all(
-        entry.config
-        and entry.protocol
-        and atari100k.follows(entry.config, entry.protocol, entry.budget)
-        for entry in cell.scored
-    )
-
-
-def beside_atari100k(comparison: Comparison) -> Iterator[Table]:
-    cells = (cell for cell in comparison.headline if cell.scores and _is_atari100k(cell))
-    rows: list[list[str | Value]] = []
-    variants = grouped(cells, lambda cell: cell.label)
-    normalized = {label: _normalized(own, "atari57") for label, own in variants.items()}
-    whole = len(atari100k.GAMES)
-    partial = any(len(runs) < whole for runs in normalized.values())
-    for label, runs in normalized.items():
-        games = (
-            Value(f"{len(runs)} of {whole}", ("not comparable",))
-            if len(runs) < whole
-            else str(whole)
-        )
-        means = _percent(estimates.interquartile_mean, runs), _percent(estimates.median, runs)
-        rows.append([label, games, counts([len(game) for game in runs]), *means])
-    if not rows:
+def atari5_table(runs: pd.DataFrame, protocol: str) -> Iterator[Table]:
+    """For the variants that have a score on all five games."""
+    runs = runs[runs.game.isin(atari5.GAMES)]
+    runs = runs[runs.groupby("label").game.transform("nunique") == len(atari5.GAMES)]
+    if not (ours := _by_game(runs, "final_score")):
         return
+    games = atari5.GAMES.values()
+    theirs = {
+        "Nature DQN": [game.dqn for game in games],
+        "Human": [game.human for game in games],
+        "Random": [game.random for game in games],
+    }
+    columns: Sequence[Games] = [
+        *ours.values(),
+        *(list(np.array(one)[:, None]) for one in theirs.values()),
+    ]
+    figures = (
+        Value.of(stratified_bootstrap(atari5.score, one), "{:.1f}".format) for one in columns
+    )
+    rows: Rows = [["Atari-5", *figures]]
+    for index, game in enumerate(atari5.GAMES):
+        rows.append([game_title(game), *(terminal.number(one[index].mean()) for one in columns)])
+    note = f"{atari5.SOURCE} Ours are after {counts(runs.scored_steps, 'step')}"
+    if protocol != "nature2015":
+        note += ", and under other rules than that paper's, which the protocol nature2015 has"
+    yield Table("Atari-5", ["", *ours, *theirs], rows, f"{note}. {_intervals(ours.values())}")
+
+
+def _beside_atari100k(runs: pd.DataFrame) -> Iterator[Table]:
+    if not (variants := _by_game(_normalized(runs, "atari57"), "normalized")):
+        return
+    whole, warning = len(atari100k.GAMES), ""
+    rows: Rows = []
+    for label, games in variants.items():
+        played: str | Value = str(whole)
+        if len(games) < whole:
+            played = Value(f"{len(games)} of {whole}", ("not comparable",))
+            warning = (
+                f"The published figures cover all {whole} games. A figure over fewer games is not"
+                " comparable with them, because some games are far easier than others. "
+            )
+        means = _percent(estimates.interquartile_mean, games), _percent(estimates.median, games)
+        rows.append([label, played, counts(map(len, games)), *means])
     for agent in atari100k.PUBLISHED:
         figures = f"{agent.interquartile_mean:.1%}", f"{agent.median:.1%}"
         rows.append([f"{agent.name}, published", str(whole), str(agent.runs), *figures])
-    warning = (
-        f"The published figures cover all {whole} games. A figure over fewer games is not"
-        " comparable with them, because some games are far easier than others. "
-    )
     yield Table(
         "Human-normalised score on Atari 100k",
         ["Agent", "Games", "Runs per game", "Interquartile mean", "Median"],
         rows,
-        f"{warning * partial}0% is random play and 100% the human of Wang et al. 2016."
-        f" {atari100k.SOURCE} {_intervals(normalized.values())}",
+        f"{warning}0% is random play and 100% the human of Wang et al. 2016."
+        f" {atari100k.SOURCE} {_intervals(variants.values())}",
     )
 
 
-def aggregates(comparison: Comparison) -> Iterator[Table]:
-    usual = (cell for cell in comparison.headline if cell.scores and cell.is_published_game)
-    variants = grouped(usual, lambda cell: cell.label)
-    protocol = comparison.protocol.name
-    complete = [
-        game
-        for game in comparison.by_game
-        if all(game in {cell.game for cell in cells} for cells in variants.values())
-    ]
-    papers = {game: paper for game in complete if (paper := scores.published(game, protocol))}
-    if not variants or len(papers) < 2:
+def _human_normalised(runs: pd.DataFrame, protocol: str, is_atari100k: bool) -> Iterator[Table]:
+    """The aggregates of Agarwal et al. 2021, over the games that every variant has played."""
+    runs = runs[runs.groupby("game").label.transform("nunique") == runs.label.nunique()]
+    runs = _normalized(runs, protocol)
+    if runs.empty:
         return
-    # One table for all: the human scores differ between them.
-    by_table = grouped(papers, lambda game: papers[game].table)
-    table, games = max(by_table.items(), key=lambda item: len(item[1]))
-    counted = {
-        label: sorted((c for c in cells if c.game in games), key=lambda c: games.index(c.game))
-        for label, cells in variants.items()
-    }
-    normalized = {label: _normalized(cells, protocol) for label, cells in counted.items()}
-    every = [cell for cells in counted.values() for cell in cells]
-    budgets = counts([budget for cell in every for budget in cell.budgets])
-    method = _intervals(normalized.values())
-    if not share_a_budget(every):
-        method += f" The scores are from different budgets: {budgets} steps."
-    if not all(map(_is_atari100k, every)):  # that benchmark has a table of its own
+    # One table for all, because the human scores differ between them.
+    table = runs.groupby("table", sort=False).game.nunique().idxmax()
+    runs = runs[runs.table == table]
+    if (games := runs.game.nunique()) < 2:
+        return
+    variants = _by_game(runs, "normalized")
+    method = _intervals(variants.values())
+    if runs.budget.nunique() > 1:
+        method += f" The scores are from different budgets: {counts(runs.budget, 'step')}."
+    if not is_atari100k:  # that benchmark has a table of its own
+        rows: Rows = [
+            [label, _percent(estimates.median, own), _percent(estimates.interquartile_mean, own)]
+            for label, own in variants.items()
+        ]
         yield Table(
-            f"Human-normalised score over {len(games)} games",
+            f"Human-normalised score over {games} games",
             ["Variant", "Median", "Interquartile mean"],
-            [
-                [
-                    label,
-                    _percent(estimates.median, runs),
-                    _percent(estimates.interquartile_mean, runs),
-                ]
-                for label, runs in normalized.items()
-            ],
+            rows,
             f"0% is random play and 100% the human of {table}. A game counts only if it is in that"
             f" table and every variant has a score on it. {method}",
         )
-    if len(normalized) > 1:
-        yield _improvement(normalized, f"It is the mean over {len(games)} games. {method}")
-
-
-def _improvement(normalized: dict[str, Games], note: str) -> Table:
-    ranked = sorted(normalized, key=lambda v: -float(estimates.interquartile_mean(normalized[v])))
-    rows: list[list[str | Value]] = [
-        [a, b, _percent(estimates.probability_of_improvement, normalized[a], normalized[b])]
+    ranked = sorted(variants, key=lambda v: -float(estimates.interquartile_mean(variants[v])))
+    rows = [
+        [a, b, _percent(estimates.probability_of_improvement, variants[a], variants[b])]
         for a, b in itertools.combinations(ranked, 2)
         if len(ranked) <= _ALL_PAIRS_UP_TO or a == ranked[0]
     ]
-    columns = ["A run of", "beats a run of", "with probability"]
-    return Table("Probability of improvement", columns, rows, note)
+    if rows:
+        columns = ["A run of", "beats a run of", "with probability"]
+        note = f"It is the mean over {games} games. {method}"
+        yield Table("Probability of improvement", columns, rows, note)
+
+
+def published(comparison: Comparison) -> Iterator[Table]:
+    rows: Rows = []
+    linear: Rows = []
+    for game, runs in comparison.ours[comparison.ours.is_papers_game].groupby("game", sort=False):
+        if paper := scores.published(game, comparison.protocol.name):
+            steps = (f"{paper.dqn_steps:,} steps",) if paper.dqn_steps else ()
+            rules = f"protocol {paper.protocol}: {PROTOCOLS[paper.protocol]}"
+            random, human, dqn = map(terminal.number, (paper.random, paper.human, paper.dqn))
+            rows.append(
+                [game_title(game), random, human, Value(dqn, steps), Value(paper.table, (rules,))]
+            )
+        row = scores.table("nature2015_table4_linear").get(game)
+        if row and any(params.get("model.network") == "linear" for params in runs.params):
+            linear.append([game_title(game), row["dqn"], row["linear"]])
+    if rows:
+        columns = ["Game", "Random", "Human", "DQN", "Source"]
+        yield Table("Published scores", columns, rows, "Their budget and protocol may not be ours.")
+    if linear:
+        note = NATURE_ABLATIONS.format(4)
+        yield Table("Published, deep and linear", ["Game", "DQN", "Linear"], linear, note)

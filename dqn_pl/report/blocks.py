@@ -1,25 +1,38 @@
 """What a report is made of. The page, the terminal and the files all show these."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib.figure import Figure
 
-Rows = list[list[Any]]  # the first holds the columns' names
+from dqn_pl.agent.estimates import Estimate
 
 
-class Value(NamedTuple):
+@dataclass(frozen=True)
+class Value:
     """A table's cell, with small print beneath."""
 
     text: str
     notes: tuple[str, ...] = ()
+    interval: str = ""
+    margin: str = ""  # half the interval, if that is symmetric, as a paper writes it after ±
+    findings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, estimate: Estimate, write: Callable[[float], str], *notes: str) -> "Value":
+        return cls(write(estimate.value), notes, " to ".join(map(write, estimate.interval or ())))
+
+    @property
+    def small_print(self) -> list[str]:
+        return list(filter(None, [self.interval, *self.notes, *self.findings]))
 
 
 @dataclass
 class Table:
     title: str
-    columns: list[str]
-    rows: list[list[str | Value]]
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Value]]
     note: str = ""
     folded: bool = False
 
@@ -29,7 +42,7 @@ class Chart:
     name: str  # of its files
     caption: str
     figure: Figure
-    numbers: Rows = field(default_factory=list)  # the points that it draws
+    numbers: pd.DataFrame  # the points that it draws
 
 
 Block = str | Table | Chart
@@ -38,5 +51,6 @@ Block = str | Table | Chart
 @dataclass
 class Section:
     title: str
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[Block]
     is_answer: bool = False  # also printed in the terminal
+    for_a_paper: dict[str, Table | Chart] = field(default_factory=dict)  # by LaTeX label

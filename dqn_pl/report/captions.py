@@ -1,12 +1,14 @@
 """The sentences that say what a figure or a table shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from dqn_pl.report.baselines import Baseline, dopamine
-from dqn_pl.report.comparison import Cell, Comparison
-from dqn_pl.report.history import EVALUATION_SCORE, FINAL_SCORE, TRAINING_SCORE
+import pandas as pd
+
+from dqn_pl.report.baselines import dopamine
+from dqn_pl.report.comparison import Comparison
+from dqn_pl.report.curves import EVALUATION_SCORE, TRAINING_SCORE
+from dqn_pl.report.lines import LINE
 from dqn_pl.report.options import Options
-from dqn_pl.report.panels import Panel
 from dqn_pl.report.quantities import (
     CLOCKS,
     counts,
@@ -14,8 +16,8 @@ from dqn_pl.report.quantities import (
     listed,
     metric_label,
     on_clock,
+    quoted,
 )
-from dqn_pl.report.variants import grouped
 
 _BANDS = {
     "range": ", in a band from the lowest seed to the highest",
@@ -24,83 +26,78 @@ _BANDS = {
 }
 
 
-def subject(panels: list[Panel]) -> str:
+def subject(metric: str, games: Sequence[str]) -> str:
     """Such as `Training score (points) on Breakout`."""
-    games = game_title(panels[0].game) if len(panels) == 1 else f"{len(panels)} games"
-    return f"{metric_label(panels[0].metric)} on {games}"
+    where = game_title(games[0]) if len(games) == 1 else f"{len(games)} games"
+    return f"{metric_label(metric)} on {where}"
 
 
-def headline(comparison: Comparison, panels: list[Panel], options: Options) -> str:
-    metric, axis = panels[0].metric, CLOCKS[options.clock][0].lower()
-    sentences = [f"{subject(panels)} against {axis}."]
-    drawn = [one for panel in panels for one in panel.drawn]
+def of_one_metric(
+    comparison: Comparison, metric: str, lines: pd.DataFrame, options: Options
+) -> str:
+    sentences = [f"{subject(metric, comparison.games)} against {CLOCKS[options.clock][0].lower()}."]
     if metric == EVALUATION_SCORE:
-        sentences.append(f"Episodes are played under these rules: {comparison.protocol}.")
-        if any(FINAL_SCORE in h.curves for one in drawn for h in one.histories.values()):
+        sentences.append(f"Episodes are played under these rules: {comparison.rules}.")
+        if comparison.ours.final_score.notna().any():
             sentences.append("A finished run's last point is its final score, as in the table.")
     if metric == TRAINING_SCORE:
         sentences.append("It is the unclipped score of whole episodes, played while exploring.")
-    return " ".join([*sentences, lines(panels, options), *baseline_rules(comparison, panels)])
+    return " ".join([*sentences, of_lines(lines, options), *baseline_rules(comparison, lines)])
 
 
-def lines(panels: list[Panel], options: Options) -> str:
+def of_lines(lines: pd.DataFrame, options: Options) -> str:
     """What the lines and bands are."""
-    drawn = [band for panel in panels for band in panel.drawn.values()]
-    if not drawn:
+    if lines.empty:
         return "There is nothing to draw yet."
-    seeds = [int(band.seeds.max()) for band in drawn]
-    sentences = [
-        f"Each line is the mean of {counts(seeds)} seeds{_BANDS[options.band]}."
-        if max(seeds) > 1
-        else "Each line is one seed, so it has no interval."
-    ]
-    sentences += windows(panels, options)
-    if any(band.seeds.min() < band.seeds.max() for band in drawn):
+    seeds = lines.groupby(LINE).seeds
+    sentences = ["Each line is one seed, so it has no interval."]
+    if lines.seeds.max() > 1:
+        sentences = [f"Each line is the mean of {counts(seeds.max())} seeds{_BANDS[options.band]}."]
+    sentences += windows(lines, options)
+    if (seeds.min() < seeds.max()).any():
         sentences.append(
             "Where the number of seeds n changes, it is marked; fewer make a thinner line."
         )
     return " ".join(sentences)
 
 
-def windows(panels: list[Panel], options: Options) -> Iterator[str]:
-    smoothed = {p.window for p in panels if any(band.is_smoothed for band in p.drawn.values())}
-    if widths := [on_clock(width, options.clock) for width in sorted(smoothed)]:
+def windows(lines: pd.DataFrame, options: Options) -> Iterator[str]:
+    if widths := [on_clock(width, options.clock) for width in sorted(set(lines.window) - {0})]:
         width = listed(widths, "or") if len(widths) <= 2 else f"{widths[0]} to {widths[-1]}"
         yield f"A seed's values are averaged over windows of {width}."
 
 
-def baseline_rules(comparison: Comparison, panels: list[Panel]) -> Iterator[str]:
-    """Where the baselines come from, and where their protocol is not ours."""
-    drawn = [one for panel in panels for one in panel.bands if isinstance(one, Baseline)]
-    if games := {baseline.game for baseline in drawn if baseline.is_dopamine}:
-        cells = [cell for cell in comparison.headline if cell.game in games]
-        configs = [entry.config for cell in cells for entry in cell.entries if entry.config]
-        yield (
-            "Dopamine's curves are its published baselines (Castro et al. 2018): the mean training"
-            f" score over each iteration of {dopamine.ITERATION_STEPS:,} steps."
-        )
-        if differences := dopamine.differences(configs):
-            yield f"Its protocol differs from ours in {listed(differences)}."
-        else:
-            yield "Its rules of play and its final ε are the same as ours."
-    for file, read in grouped((b for b in drawn if not b.is_dopamine), lambda b: b.file).items():
-        names = listed([*dict.fromkeys(f"“{baseline.label}”" for baseline in read)])
-        yield f"{file.name} gives {names}, but not the protocol, which may differ from ours."
+def baseline_rules(comparison: Comparison, shown: pd.DataFrame) -> Iterator[str]:
+    """Where the baselines among `shown` come from, and where their protocol is not ours."""
+    runs = comparison.shown
+    theirs = runs[runs.baseline.ne("") & runs.label.isin(shown.label)]
+    if games := set(theirs.game[theirs.baseline == "dopamine"]):
+        configs = comparison.ours.config[comparison.ours.game.isin(games)].dropna()
+        yield from dopamine.in_a_caption(configs)
+    for source, read in theirs[theirs.baseline != "dopamine"].groupby("path", sort=False):
+        names = listed(quoted(read.label))
+        yield f"{source} gives {names}, but not the protocol, which may differ from ours."
+        if "wandb step" in set(read.baseline):
+            yield (
+                "Its x axis, W&B's Step, is taken for agent steps, which is true only if the"
+                " program logged it so."
+            )
 
 
-def not_drawn(panels: list[Panel], options: Options) -> Iterator[str]:
-    """A sentence for the variants that the figure lacks."""
-    if not any(panel.bands for panel in panels):
-        return
-    metric = panels[0].metric
-    lacking = [one for panel in panels for one in panel.lacking]
-    if options.clock == "time":
-        metric += " with its wall time"
-    outside = [one for p in panels for one in p.bands.keys() - p.drawn.keys()]
-    for absent, reason in (lacking, f"there is no {metric}"), (outside, "--range holds no point"):
-        # A trial that has not begun is counted as missing elsewhere.
-        begun = [s for s in absent if not isinstance(s, Cell) or any(e.config for e in s.entries)]
-        if begun:
-            names = sorted({f"“{one.label}” on {one.game}" for one in begun})
-            more = [f"{len(names) - 8} more"] if len(names) > 8 else []
-            yield f"Not drawn, because {reason}: {listed(names[:8] + more)}."
+def not_drawn(
+    comparison: Comparison, metric: str, points: pd.DataFrame, lines: pd.DataFrame, clock: str
+) -> Iterator[str]:
+    """A sentence for the variants that a figure lacks."""
+
+    def names(rows: pd.DataFrame) -> set[str]:
+        pairs = rows[["label", "game"]].drop_duplicates().itertuples(index=False)
+        return {f"“{label}” on {game}" for label, game in pairs}
+
+    # A trial that has not begun is counted as waiting elsewhere.
+    runs = comparison.shown
+    begun = runs[runs.config.notna() | runs.baseline.ne("")]
+    timed = " with its wall time" if clock == "time" else ""
+    if len(points) and (lacking := names(begun) - names(points)):
+        yield f"Not drawn, because there is no {metric}{timed}: {listed(sorted(lacking))}."
+    if outside := names(points) - names(lines):
+        yield f"Not drawn, because --range holds no point: {listed(sorted(outside))}."

@@ -1,20 +1,14 @@
-"""Draws panels as figures."""
-
-import textwrap
+"""Draws the rows of `lines.mean_lines` as a figure."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, SymmetricalLogLocator
 
-from dqn_pl.config.identity import slug
-from dqn_pl.report.bands import Band
-from dqn_pl.report.blocks import Chart, Rows
+from dqn_pl.report.blocks import Chart
 from dqn_pl.report.options import Options
-from dqn_pl.report.panels import Panel
-from dqn_pl.report.quantities import CLOCKS, counts, game_title, is_score, metric_label
-from dqn_pl.report.style import COLOURS, Style, grid
-from dqn_pl.runs.study import TuningRecord
+from dqn_pl.report.quantities import CLOCKS, counts, is_score
+from dqn_pl.report.style import Style, grid, short_tick
 
 _MARKERS_ON_A_LINE = 8
 _SPREADS = {
@@ -23,99 +17,91 @@ _SPREADS = {
     "none": "mean of seeds",
 }
 _TIME_UNITS = {"hours": 3600, "minutes": 60, "seconds": 1}
+_ROUND_STEPS = [1, 2, 2.5, 5, 10]
 
 
 def chart(
-    name: str, caption: str, panels: list[Panel], styles: dict[str, Style], options: Options
+    name: str,
+    caption: str,
+    panels: dict[str, pd.DataFrame],
+    styles: dict[str, Style],
+    options: Options,
+    y_label: str = "",
+    by: str = "label",
 ) -> Chart:
-    figure, rows = grid(len(panels), options.width, _legend(panels, styles))
-    every = [axes for row in rows for axes in row]
-    one_metric = len({panel.metric for panel in panels}) == 1
-    axis, unit = CLOCKS[options.clock][0], 1
+    """`panels` are by title. Each value of the column `by` is a line, in its one of `styles`."""
+    every = pd.concat(panels.values())
+    x_label, _, x_column = CLOCKS[options.clock]
+    unit = 1
     if options.clock == "time":
-        end = max(panel.range[1] for panel in panels)
-        word = next((w for w, size in _TIME_UNITS.items() if end >= 3 * size), "seconds")
-        axis, unit = f"{axis} ({word})", _TIME_UNITS[word]
-    for axes, panel in zip(every, panels, strict=True):
-        _draw(axes, panel, styles, options, unit, is_small=options.width / len(rows[0]) < 2.5)
-        if one_metric or len({panel.game for panel in panels}) > 1:
-            axes.set_title(game_title(panel.game))
-        if panel.note:
-            axes.set_title(", ".join(filter(None, [axes.get_title("left"), panel.note])))
-        if not one_metric:
-            axes.set_ylabel(textwrap.fill(metric_label(panel.metric), 24, max_lines=3), size=7)
-    for axes in rows[-1]:
-        axes.set_xlabel(axis)
-    if one_metric:
-        label = textwrap.fill(metric_label(panels[0].metric), 32, max_lines=2)
-        if any(band.seeds.max() > 1 for panel in panels for band in panel.drawn.values()):
-            label += f"\n{_SPREADS[options.band]}"
-        if len(rows) == 1:
-            every[0].set_ylabel(label, size=8 if len(every) < 3 else 7)
+        word = next((w for w, size in _TIME_UNITS.items() if every.x.max() >= 3 * size), "seconds")
+        x_label, unit = f"{x_label} ({word})", _TIME_UNITS[word]
+    if y_label and every.seeds.max() > 1:
+        y_label += f"\n{_SPREADS[options.band]}"
+    figure, all_axes = grid(
+        list(panels), [x_label], y_label, _legend(every, styles, by), options.width
+    )
+    for axes, lines in zip(all_axes, panels.values(), strict=True):
+        if lines.empty:
+            axes.text(0.5, 0.5, "no values", transform=axes.transAxes, ha="center", color="0.4")
+            axes.set(xticks=[], yticks=[])
         else:
-            figure.supylabel(label, multialignment="center")
-    return Chart(name, caption, figure, _numbers(panels, options))
+            span = np.divide(options.range or (0, lines.x.max()), unit)
+            _draw(axes, lines.assign(x=lines.x / unit), styles, by, span, options.band != "none")
+    numbers = every[["label", "game", "metric", "x", "seeds", "mean", "low", "high"]]
+    return Chart(name, caption, figure, numbers.rename(columns={"label": "variant", "x": x_column}))
 
 
-def _legend(panels: list[Panel], styles: dict[str, Style]) -> dict[str, Style]:
+def _legend(lines: pd.DataFrame, styles: dict[str, Style], by: str) -> dict[str, Style]:
     """Of the lines that are drawn, with their numbers of seeds where those differ."""
-    seeds: dict[str, list[int]] = {label: [] for label in styles}
-    for panel in panels:
-        for one, band in panel.drawn.items():
-            seeds[one.label].append(int(band.seeds.max()))
-    differ = len({count for own in seeds.values() for count in own}) > 1
-    return {
-        label + (f" (n = {counts(own)})" if differ else ""): styles[label]
-        for label, own in seeds.items()
-        if own
-    }
+    seeds = lines.groupby([by, "game"]).seeds.max()
+    drawn = [name for name in styles if name in seeds.index]
+    if seeds.nunique() == 1:
+        return {name: styles[name] for name in drawn}
+    return {f"{name} (n = {counts(seeds[name])})": styles[name] for name in drawn}
 
 
 def _draw(
-    axes: Axes, panel: Panel, styles: dict[str, Style], options: Options, unit: int, is_small: bool
+    axes: Axes,
+    lines: pd.DataFrame,
+    styles: dict[str, Style],
+    by: str,
+    span: np.ndarray,
+    bands: bool,
 ) -> None:
-    drawn, (start, end) = panel.drawn, np.divide(panel.range, unit)
-    for index, (one, band) in enumerate(drawn.items()):
-        style, x = styles[one.label], band.x / unit
+    is_small = axes.bbox.width / axes.figure.dpi < 2
+    (start, end), groups = span, lines.groupby(by, sort=False)
+    for index, (name, line) in enumerate(groups):
+        style, markers = styles[name], _MARKERS_ON_A_LINE
         if is_small:
             style = style | {"linewidth": 0.75 * style["linewidth"], "markersize": 2.5}
+            markers //= 2
         # Markers are staggered, so that those of lines that lie together can all be seen.
-        marks = (np.arange(_MARKERS_ON_A_LINE) + index / len(drawn)) / _MARKERS_ON_A_LINE
-        marked = np.searchsorted(x, start + marks[:: 1 + is_small] * (end - start))
-        marked = np.unique([*marked[marked < len(x)], len(x) - 1])
-        _line(
-            axes, x, band, marked if len(x) > len(marks) else np.arange(len(x)), style, end - start
-        )
-        if options.band != "none" and band.seeds.max() > 1:
-            low, high = band.bounds(options.band)
-            if len(x) == 1:
-                axes.vlines(x, low, high, color=style["color"], linewidth=0.8)
-            else:
-                axes.fill_between(x, low, high, color=style["color"], alpha=0.14, linewidth=0)
-    if not drawn:
-        axes.text(0.5, 0.5, "no values", transform=axes.transAxes, ha="center", color="0.4")
-        axes.set(xticks=[], yticks=[])
-        return
+        places = start + (np.arange(markers) + index / len(groups)) / markers * (end - start)
+        marked = np.searchsorted(line.x, [*places, end]).clip(max=len(line) - 1).tolist()
+        _line(axes, line, style | {"markevery": marked if len(line) > markers else 1}, end - start)
+        if bands and len(line) == 1:
+            axes.vlines(line.x, line.low, line.high, color=style["color"], linewidth=0.8)
+        elif bands and line.seeds.max() > 1:
+            axes.fill_between(line.x, line.low, line.high, color=style["color"], alpha=0.14, lw=0)
     axes.set_xlim(start, end + 0.025 * (end - start) or 1)
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if end > 1000 else "{x:g}")
-    axes.xaxis.set_major_locator(MaxNLocator(4 if is_small else 6, steps=[1, 2, 2.5, 5, 10]))
-    axes.yaxis.set_major_locator(MaxNLocator(4 if is_small else 6, steps=[1, 2, 2.5, 5, 10]))
-    if not is_score(panel.metric):
-        _rescale(axes, panel.metric, [band.mean for band in drawn.values()])
+    axes.xaxis.set_major_locator(MaxNLocator(3 if is_small else 6, steps=_ROUND_STEPS))
+    axes.yaxis.set_major_locator(MaxNLocator(4 if is_small else 6, steps=_ROUND_STEPS))
+    axes.yaxis.set_major_formatter(short_tick)
+    if not is_score(metric := lines.metric.iloc[0]):
+        _rescale(axes, metric, lines, by)
 
 
-def _line(
-    axes: Axes, x: np.ndarray, band: Band, marked: np.ndarray, style: Style, span: float
-) -> None:
+def _line(axes: Axes, line: pd.DataFrame, style: Style, span: float) -> None:
     """The mean. Where some seeds are absent it is thinner, and says how many are left."""
-    mean, seeds = band.mean, band.seeds
-    whole = seeds == seeds.max()
-    if whole.all():
-        axes.plot(x, mean, markevery=marked.tolist(), **style)
+    x, mean, seeds = line.x.to_numpy(), line["mean"].to_numpy(), line.seeds.to_numpy()
+    is_whole = seeds == seeds.max()
+    if is_whole.all():
+        axes.plot(x, mean, **style)
         return
-    thin = style | {"linewidth": 0.6 * style["linewidth"]}
-    axes.plot(x, mean, markevery=marked.tolist(), **thin)
-    axes.plot(x, np.where(whole, mean, np.nan), markevery=[], **style)
+    axes.plot(x, mean, **style | {"linewidth": 0.6 * style["linewidth"]})
+    axes.plot(x, np.where(is_whole, mean, np.nan), **style)
     labelled_at = np.inf
     for at in np.flatnonzero(np.diff(seeds))[::-1]:
         axes.plot(x[at], mean[at], "|", color=style["color"], markersize=7, markeredgewidth=0.8)
@@ -133,59 +119,20 @@ def _line(
             )
 
 
-def _rescale(axes: Axes, metric: str, means: list[np.ndarray]) -> None:
-    """One run whose values blew up would flatten all the others."""
-    peaks = [np.abs(mean).max() for mean in means]
-    if metric == "train/loss" and min(mean.min() for mean in means) > 0:
+def _rescale(axes: Axes, metric: str, lines: pd.DataFrame, by: str) -> None:
+    """A logarithmic axis for a loss, and where one line that blew up would flatten the others."""
+    peaks = lines["mean"].abs().groupby(lines[by]).max()
+    if metric == "train/loss" and lines["mean"].max() > 10 * lines["mean"].min() > 0:
         axes.set_yscale("log")
-        axes.autoscale(axis="y")
-        bottom, top = axes.get_ylim()
-        ticks = (1,) if top > 100 * bottom else (1, 2, 5) if top > 3 * bottom else range(1, 10)
-        axes.yaxis.set_major_locator(LogLocator(subs=tuple(ticks), numticks=6))
-        axes.yaxis.set_minor_formatter("")
-    elif max(peaks) > 50 * max(min(peaks), 1):
+        axes.yaxis.set_major_locator(LogLocator(numticks=5))
+    elif peaks.max() > 50 * max(peaks.min(), 1):
         axes.set_yscale("symlog", linthresh=1)
         locator = SymmetricalLogLocator(base=10, linthresh=1)
-        locator.set_params(numticks=6)
+        locator.set_params(numticks=5)
         axes.yaxis.set_major_locator(locator)
-        axes.autoscale(axis="y")
-    axes.yaxis.set_major_formatter("{x:.5g}")
-    if axes.get_yscale() != "linear":
-        axes.text(0.98, 0.98, "log scale", transform=axes.transAxes, ha="right", va="top", size=6)
-
-
-def _numbers(panels: list[Panel], options: Options) -> Rows:
-    clock = {"steps": "agent_steps", "frames": "frames", "time": "wall_seconds"}[options.clock]
-    rows: Rows = [["variant", "game", "metric", clock, "seeds", "mean", "low", "high"]]
-    for panel in panels:
-        for one, band in panel.drawn.items():
-            columns = band.x, band.seeds, band.mean, *band.bounds(options.band)
-            for point in zip(*(column.tolist() for column in columns), strict=True):
-                rows.append([one.label, panel.game, panel.metric, *point])
-    return rows
-
-
-def tuning_chart(record: TuningRecord, name: str) -> Chart:
-    figure = Figure(figsize=(Options.width, 2.5), layout="constrained")
-    history, importance = figure.subplots(1, 2, width_ratios=[3, 2])
-    scored = {c.number: c.score for c in record.history if c.score is not None}
-    history.plot(list(scored), list(scored.values()), "o", ms=4, color=COLOURS[0], label="score")
-    best = np.maximum.accumulate(list(scored.values()))
-    history.step(list(scored), best, where="post", color=COLOURS[1], label="best so far")
-    if pruned := [c.number for c in record.history if c.state == "pruned"]:
-        edge = history.get_xaxis_transform()
-        history.plot(pruned, [0.03] * len(pruned), "x", color="0.5", transform=edge, label="pruned")
-    history.set(title="History", xlabel="Candidate", ylabel="Final score (points)\nmean of seeds")
-    history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.legend(loc="outside lower left", ncols=3)
-    importance.barh(
-        list(record.importance)[::-1], list(record.importance.values())[::-1], color=COLOURS[0]
-    )
-    title = "Importance" if record.importance else "Importance: too few scores"
-    importance.set(title=title, xlabel="Share of all keys' importance", xlim=(0, 1))
-    importance.yaxis.set_visible(bool(record.importance))
-    caption = (
-        "Each candidate's final score, as the mean over its seeds, and each key's importance."
-        f" The importance is Optuna's estimate from {len(scored)} candidates: rough with few."
-    )
-    return Chart(f"tuning-{slug(name)}", caption, figure)
+    else:
+        return
+    axes.autoscale(axis="y")
+    axes.yaxis.set_major_formatter(short_tick)
+    axes.yaxis.set_minor_formatter("")
+    axes.text(0.98, 0.98, "log scale", transform=axes.transAxes, ha="right", va="top", size=6)

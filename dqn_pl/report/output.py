@@ -4,19 +4,17 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import rich.box
 import rich.table
 
-from dqn_pl.report import spreadsheets
-from dqn_pl.report.baselines import read_baselines
-from dqn_pl.report.blocks import Chart, Rows, Section, Table, Value
-from dqn_pl.report.collect import collect
-from dqn_pl.report.comparison import compare
+from dqn_pl.report import latex, spreadsheets
+from dqn_pl.report.blocks import Chart, Section, Table, Value
+from dqn_pl.report.comparison import gather
 from dqn_pl.report.options import Options
-from dqn_pl.report.sections import build_contents
-from dqn_pl.report.selection import select
+from dqn_pl.report.sections import build_sections
 from dqn_pl.report.style import paper_style
 from dqn_pl.runs import storage
 from dqn_pl.support import terminal
@@ -28,45 +26,48 @@ _CSV_FILES = "results.csv", "table.csv", "curves.csv"
 
 @dataclass
 class Report:
-    trials: Rows
-    cells: Rows
+    trials: list[list[Any]]  # the rows of results.csv, with its header
+    cells: list[list[Any]]  # those of table.csv
     figures: dict[str, Path]  # the PNG files
 
 
-def write_report(folders: Sequence[Path], out: Path, options: Options = Options()) -> Report:  # noqa: B008
+def write_report(
+    folders: Sequence[Path], out: Path, options: Options | None = None, quiet: bool = False
+) -> Report:
+    options, page = options or Options(), out / "report.html"
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; --out takes a folder.")
     written = {(out / name).resolve() for name in _CSV_FILES}
     for file in (file for file in options.baselines if file.resolve() in written):
         raise InputError(f"The report would write over the baseline {file}. Choose another --out.")
-    baselines = read_baselines(options.baselines)
-    studies = collect(folders)
-    comparisons = compare(studies)
-    notes = select(comparisons, baselines, options)
+
+    evidence = gather(folders, options)
+    title = ", ".join(study or "runs" for study in evidence.runs.study.unique())
     with paper_style():
-        contents = build_contents(studies, comparisons, notes, options)
-        blocks = [block for section in contents.sections for block in section.blocks]
-        figures = {b.name: _save_figure(b, out / "figures") for b in blocks if isinstance(b, Chart)}
-    report = Report(spreadsheets.trial_rows(studies), spreadsheets.cell_rows(comparisons), figures)
-    spreadsheets.write_csv(out / "results.csv", report.trials)
-    spreadsheets.write_csv(out / "table.csv", report.cells)
-    spreadsheets.write_curves(out / "curves.csv", comparisons)
-    for name, package, parts in (
-        ("table.tex", "booktabs", contents.latex_tables),
-        ("figure.tex", "graphicx", contents.latex_figures),
+        sections = build_sections(evidence, options)
+        if not page.exists():  # it marks the folder as ours, even if what follows is interrupted
+            unfinished = Section("", ["This report is not finished. Run the same command again."])
+            storage.write_text(page, _page(title, [unfinished], {}))
+        charts = [b for section in sections for b in section.blocks if isinstance(b, Chart)]
+        figures = {chart.name: _save_figure(chart, out / "figures") for chart in charts}
+    runs, cells = spreadsheets.of_runs(evidence.runs), spreadsheets.of_cells(evidence.comparisons)
+    for name, frame in zip(
+        _CSV_FILES, (runs, cells, spreadsheets.of_curves(evidence)), strict=True
     ):
-        storage.write_text(out / name, "\n".join([f"% Needs the package {package}.", *parts]))
-    title = ", ".join(study.name for study in studies)
-    storage.write_text(out / "report.html", _page(title, contents.sections, figures))
-    _print_answer(contents.sections)
-    terminal.say(f"Report: {out / 'report.html'}")
-    terminal.say(f"For a paper: {out / 'figure.tex'}, {out / 'table.tex'} and {out / 'figures'}")
-    return report
+        spreadsheets.write_csv(out / name, frame)
+    _write_latex(sections, out, options.width)
+    storage.write_text(page, _page(title, sections, figures))
+    if not quiet:
+        _print_answer(sections)
+        terminal.say(f"Report: {page}")
+        terminal.say(
+            f"For a paper: {out / 'figure.tex'}, {out / 'table.tex'} and {out / 'figures'}"
+        )
+    return Report(spreadsheets.as_rows(runs), spreadsheets.as_rows(cells), figures)
 
 
 def _save_figure(chart: Chart, folder: Path) -> Path:
-    if chart.numbers:
-        spreadsheets.write_csv(folder / f"{chart.name}.csv", chart.numbers)
+    spreadsheets.write_csv(folder / f"{chart.name}.csv", chart.numbers)
     for suffix in "pdf", "png":
         with storage.replacing(path := folder / f"{chart.name}.{suffix}") as partial:
             chart.figure.savefig(partial, dpi=_DOTS_PER_INCH)
@@ -74,35 +75,47 @@ def _save_figure(chart: Chart, folder: Path) -> Path:
     return path
 
 
+def _write_latex(sections: list[Section], out: Path, inches: float) -> None:
+    tables, figures = ["% Needs booktabs and graphicx."], ["% Needs graphicx."]
+    for section in sections:
+        for name, block in section.for_a_paper.items():
+            if isinstance(block, Table):
+                tables.append(latex.table(name, block, inches))
+            else:
+                figures.append(latex.figure(block, inches))
+    storage.write_text(out / "table.tex", "\n".join(tables))
+    storage.write_text(out / "figure.tex", "\n".join(figures))
+
+
 def _page(title: str, sections: list[Section], figures: dict[str, Path]) -> str:
     loader = jinja2.PackageLoader("dqn_pl.report", "")
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(
-        "page.html"
-    )
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     images = {name: base64.b64encode(path.read_bytes()).decode() for name, path in figures.items()}
-    return template.render(title=title, sections=sections, images=images)
+    return environment.get_template("page.html").render(
+        title=title, sections=sections, images=images
+    )
 
 
 def _print_answer(sections: list[Section]) -> None:
     console = terminal.console()
-    for section in sections:
-        if section.is_answer and section.title not in ("", "Result"):
+    for section in (section for section in sections if section.is_answer):
+        if section.title not in ("", "Result"):
             console.print(f"\n{section.title}", soft_wrap=False)
-        for block in section.blocks if section.is_answer else []:
+        for block in section.blocks:
             if isinstance(block, str):
                 console.print(block, soft_wrap=False)
-            elif isinstance(block, Table):
-                table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
-                for column in block.columns:
-                    table.add_column(column, overflow="fold")
-                for row in block.rows:
-                    table.add_row(
-                        *("\n".join([c.text, *c.notes]) if isinstance(c, Value) else c for c in row)
-                    )
+            elif isinstance(block, Table) and not block.folded:
+                note = f"{block.note}\n" if block.note else ""
                 console.print(
-                    f"\n{block.title}",
-                    table,
-                    block.note and f"{block.note}\n",
-                    sep="\n",
-                    soft_wrap=False,
+                    f"\n{block.title}", _in_a_terminal(block), note, sep="\n", soft_wrap=False
                 )
+
+
+def _in_a_terminal(source: Table) -> rich.table.Table:
+    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
+    for column in source.columns:
+        table.add_column(column, overflow="fold")
+    for row in source.rows:
+        cells = ([c.text, *c.small_print] if isinstance(c, Value) else [c] for c in row)
+        table.add_row(*map("\n".join, cells))
+    return table

@@ -1,102 +1,103 @@
 """The order of a report: the answer first, then the evidence."""
 
-import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from dqn_pl.config.identity import slug
-from dqn_pl.report import accounts, aggregates, answer, captions, latex
-from dqn_pl.report.blocks import Block, Section
-from dqn_pl.report.collect import Study
-from dqn_pl.report.comparison import Comparison
-from dqn_pl.report.figures import Figures
-from dqn_pl.report.history import EVALUATION_SCORE
+from dqn_pl.report import accounts, aggregates, captions, findings, scores
+from dqn_pl.report.ablation import find_square, square_tables
+from dqn_pl.report.blocks import Block, Chart, Section, Table
+from dqn_pl.report.comparison import Comparison, Evidence
+from dqn_pl.report.curves import EVALUATION_SCORE, FINAL_SCORE
+from dqn_pl.report.figures import GAMES_IN_DETAIL, Figures
 from dqn_pl.report.options import Options
-from dqn_pl.report.quantities import listed, on_clock
-from dqn_pl.report.results import curve_results, final_results
+from dqn_pl.report.quantities import game_title, on_clock
 from dqn_pl.report.tuning import tuning_section
 from dqn_pl.support.errors import InputError
 
-_CANDIDATES_PLOTTED = 5
 
-
-@dataclass
-class Contents:
-    sections: list[Section] = field(default_factory=list)
-    latex_tables: list[str] = field(default_factory=list)
-    latex_figures: list[str] = field(default_factory=list)
-
-
-def build_contents(
-    studies: list[Study], comparisons: list[Comparison], notes: list[str], options: Options
-) -> Contents:
-    overview = [*accounts.overview(studies), *notes, *_protocols(comparisons)]
-    contents, evidence = Contents([Section("", [*overview], is_answer=True)]), []
-    for study in studies:
-        if study.manifest and study.manifest.tuning:
-            contents.sections.append(tuning_section(study.name, study.manifest.tuning))
-    several, anything_drawn = len(comparisons) > 1, False
-    for number, comparison in enumerate(comparisons, start=1):
-        under, suffix = (f" under {comparison.protocol}", f"-{number}") if several else ("", "")
-        ranked = comparison.without_candidates
-        candidates = sorted((c for c in comparison.cells if c.is_candidate), key=lambda c: -c.mean)
-        shown = candidates if options.variants else candidates[:_CANDIDATES_PLOTTED]
-        plotted = replace(comparison, cells=ranked.cells + shown)
-        figures = Figures(plotted, options, suffix)
-        anything_drawn |= any(panel.drawn for panel in figures.panels)
-        result = _add_result(contents, plotted, figures, options, suffix)
-        contents.sections.append(Section(f"Result{under}", result, is_answer=bool(ranked.cells)))
-        evidence.append(Section(f"Learning{under}", [*figures.further()]))
-        evidence.append(Section(f"The papers{under}", [*answer.published(comparison)]))
-    if options.range and not anything_drawn:
+def build_sections(evidence: Evidence, options: Options) -> list[Section]:
+    comparisons, runs = evidence.comparisons, evidence.runs
+    every_figures = [Figures(comparison, options) for comparison in comparisons]
+    if options.range and all(figures.lines.empty for figures in every_figures):
         start, end = (on_clock(x, options.clock) for x in options.range)
         raise InputError(f"--range: no curve has a point between {start} and {end}.")
-    evidence.append(Section("Runs", [*accounts.differences(comparisons), *accounts.runs(studies)]))
-    contents.sections += [section for section in evidence if section.blocks]
-    return contents
+
+    answers, details = [Section("", [*accounts.overview(evidence)], is_answer=True)], []
+    for number, (comparison, figures) in enumerate(zip(comparisons, every_figures, strict=True), 1):
+        answers.append(_result(comparison, figures, options))
+        details.append(Section("Learning", [*figures.further()]))
+        details.append(Section("The papers", [*aggregates.published(comparison)]))
+        if len(comparisons) > 1:
+            for section in answers[-1], *details[-2:]:
+                _set_apart(section, f" under {comparison.rules}", f"-{number}")
+    for study, manifest in evidence.sweeps.items():
+        if manifest.searches:
+            answers.append(tuning_section(study, manifest, options.width))
+    of_runs = [
+        *findings.every_finding(runs),
+        *accounts.differences(runs),
+        *accounts.every_run(runs),
+    ]
+    return [
+        section for section in [*answers, *details, Section("Runs", [*of_runs])] if section.blocks
+    ]
 
 
-def _add_result(
-    contents: Contents, comparison: Comparison, figures: Figures, options: Options, suffix: str
-) -> list[Block]:
+def _set_apart(section: Section, under: str, suffix: str) -> None:
+    """Gives one of several comparisons its own title, files and LaTeX labels."""
+    section.title += under
+    section.for_a_paper = {name + suffix: block for name, block in section.for_a_paper.items()}
+    for block in section.blocks:
+        if isinstance(block, Chart):
+            block.name += suffix
+
+
+def _result(comparison: Comparison, figures: Figures, options: Options) -> Section:
     """The headline figure and the tables. The first table is always of what the figure draws."""
-    chart, panels, width = figures.headline(), figures.panels, options.width
-    blocks: list[Block] = [chart, *captions.not_drawn(panels, options)]
-    contents.latex_figures.append(latex.figure(chart))
-    is_scored = any(cell.scores for cell in comparison.cells)
-    is_cut = any(panel.cuts_our_runs for panel in panels)
-    curves = curve_results(comparison, panels, options)
-    if curves.cells and (figures.metric != EVALUATION_SCORE or is_cut or not is_scored):
-        blocks.append(curves.table(curves.caption))
-        contents.latex_tables += latex.results_tables(f"curves{suffix}", curves, width)
+    metric, points, lines = figures.metric, figures.points, figures.lines
+    chart, values = figures.headline(), scores.final_values(comparison)
+    blocks: list[Block] = [
+        chart,
+        *captions.not_drawn(comparison, metric, points, lines, options.clock),
+    ]
+    for_a_paper: dict[str, Table | Chart] = {"figure": chart}
+
+    is_scored = comparison.ours.final_score.notna().any()
+    is_cut = options.range and (points.x[points.baseline == ""] > lines.x.max()).any()
+    if len(lines) and (metric != EVALUATION_SCORE or is_cut or not is_scored):
+        for_a_paper["curves"] = scores.read_from_curves(comparison, points, lines, options)
+        blocks.append(for_a_paper["curves"])
     else:
-        blocks += captions.baseline_rules(comparison, panels)
+        blocks += captions.baseline_rules(comparison, lines)
     if is_scored:
-        final = final_results(comparison)
-        contents.latex_tables += latex.results_tables(f"scores{suffix}", final, width)
-    ranked = comparison.without_candidates
-    if ranked.cells:
-        summaries = [*aggregates.beside_atari100k(ranked), *aggregates.aggregates(ranked)]
-        for table in summaries:
-            name = slug(table.title).lower() + suffix
-            contents.latex_tables += latex.plain_tables(name, table, width)
-        final = final_results(ranked)
-        blocks += [*summaries, *answer.answer(ranked, final)]
-        blocks += [*answer.each_budget(ranked, final), *answer.every_value(ranked, final)]
-    return blocks
+        evaluated = comparison.shown[[EVALUATION_SCORE in one for one in comparison.shown.metrics]]
+        caption = [
+            f"{captions.subject(FINAL_SCORE, comparison.games)}.",
+            scores.method(comparison),
+            *captions.baseline_rules(comparison, evaluated),
+        ]
+        for_a_paper["scores"] = scores.score_table("", values, " ".join(caption))
+    for table in aggregates.over_games(comparison):
+        blocks.append(table)
+        for_a_paper[slug(table.title).lower()] = replace(table, note=f"{table.title}. {table.note}")
+    blocks += [*final_scores(comparison, values), *scores.every_value(comparison)]
+    return Section("Result", blocks, is_answer=True, for_a_paper=for_a_paper)
 
 
-def _protocols(comparisons: list[Comparison]) -> Iterator[str]:
-    if len(comparisons) > 1:
-        rules = [dataclasses.asdict(comparison.protocol) for comparison in comparisons]
-        keys = [key for key in rules[0] if len({repr(one[key]) for one in rules}) > 1]
-        words = {
-            "on_atari": "the kind of environment",
-            "env": "the task",
-            "own_rewards": "the rewards",
-        }
-        differing = [words.get(key, key) for key in keys]
-        yield (
-            f"They were scored under {len(comparisons)} protocols, which differ in"
-            f" {listed(differing)}. Such scores cannot be compared, so they are kept apart."
-        )
+def final_scores(comparison: Comparison, values: scores.Values) -> Iterator[str | Table]:
+    """Each game's square if it has one, a table of the other scores, and what follows from them."""
+    verdicts, others = [], dict(values)
+    games = comparison.ours.groupby("game", sort=False)
+    for _, runs in games if len(games) <= GAMES_IN_DETAIL else ():
+        if square := find_square(runs):
+            yield from square_tables(square, runs, values)
+            for label in [*square.corners.values(), *square.beside]:
+                del others[label, game_title(runs.game.iloc[0])]
+        if runs.label.nunique() > 1:
+            verdicts.append(scores.verdict(runs))
+    if others:
+        yield scores.score_table("Final score", others)
+    yield from verdicts
+    yield from findings.explained(comparison.ours)
+    yield scores.method(comparison)

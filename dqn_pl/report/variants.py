@@ -1,103 +1,97 @@
-"""Decides which runs are seeds of one variant, and names the variants."""
+"""A variant is one experiment at one budget, named by the keys that tell it from its namesakes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
-from dqn_pl.report.collect import Entry, Study
+import pandas as pd
+
+from dqn_pl.config import Config
+from dqn_pl.config.keys import flatten
+from dqn_pl.report.quantities import in_words
 from dqn_pl.runs.study import cell_key, cell_label
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
+_OUR_KEYS = flatten(Config().model_dump()).keys()
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
+def differing_keys(settings: Iterable[dict[str, Any]]) -> list[str]:
+    """A run lacks one of our keys where it does nothing, which is no difference.
+
+    To lack a key of the user's own, such as a callback's argument, is one.
+    """
+    every = list(settings)
+
+    def differs(key: str) -> bool:
+        first, *others = values = [one[key] for one in every if key in one]
+        is_lacking = len(values) < len(every) and key not in _OUR_KEYS
+        return is_lacking or any(other != first for other in others)
+
+    return [key for key in dict.fromkeys(key for one in every for key in one) if differs(key)]
 
 
-def differing_keys(entries: Iterable[Entry]) -> list[str]:
-    settings = [entry.settings for entry in entries]
-    keys = dict.fromkeys(key for one in settings for key in one)
-    first = settings[0] if settings else {}
-    return [k for k in keys if any(one.get(k, ...) != first.get(k, ...) for one in settings)]
+def name_variants(runs: pd.DataFrame) -> pd.DataFrame:
+    """Afterwards the runs of a variant on a game are its seeds, and each counts once."""
+    runs = runs.copy()
+    for settings, budget in zip(runs.settings, runs.budget, strict=True):
+        settings["total_steps"] = budget
+    known = runs[runs.is_compared & runs.config.notna()]
+    _tell_code_apart(known)
+
+    # A recipe's name changes nothing that is learned, so an experiment takes its shortest.
+    unnamed = known.loc[[not (run.study or run.config.variant) for run in known.itertuples()]]
+    for _, alike in unnamed.groupby(unnamed.settings.map(cell_key)):
+        runs.loc[alike.index, ["variant", "label"]] = min(alike.variant, key=len)
+
+    runs["family"] = runs.study.where(runs.study != "", runs.label)
+    apart = _keys_that_tell_apart(runs)
+    runs["params"] = [params | keys for params, keys in zip(runs.params, apart, strict=True)]
+    runs["variant"] += [f": {cell_label(keys)}" if keys else "" for keys in apart]
+    runs["label"] += [f": {in_words(keys)}" if keys else "" for keys in apart]
+    _name_their_sweeps(runs)
+    _count_each_seed_once(runs)
+    return runs
 
 
-def name_variants(study: Study) -> None:
-    """Afterwards a variant on a game is one experiment, in which each seed counts once."""
-    readable = [entry for entry in study.entries if entry.config]
-    _tell_code_apart(readable)
-    if not study.manifest:
-        _join_recipes([e for e in readable if e.config and not e.config.variant])
-    by_name = grouped(readable, lambda entry: entry.variant)
-    for namesakes in by_name.values():
-        _tell_apart(namesakes)
-    for repeats in grouped(readable, lambda e: (e.variant, e.game, e.seed)).values():
-        _count_one(repeats)
-    if study.manifest:
-        for seeds in grouped(readable, lambda entry: (entry.variant, entry.game)).values():
-            _keep_to_the_sweeps_budget(seeds)
-    else:  # the plain recipe comes before what was added to it
-        study.entries.sort(key=lambda entry: entry.variant not in by_name)
-
-
-def _tell_code_apart(entries: list[Entry]) -> None:
+def _tell_code_apart(runs: pd.DataFrame) -> None:
     """Code counts where it is known to differ. A run that recorded less is not thereby another."""
-    for alike in grouped(entries, lambda e: (e.game, cell_key(e.settings))).values():
-        for key in {key for entry in alike for key in entry.made_from}:
-            if len({entry.made_from.get(key) for entry in alike} - {None}) > 1:
-                for entry in (entry for entry in alike if key in entry.made_from):
-                    entry.settings[key] = entry.made_from[key]
+    for _, alike in runs.groupby(["study", "game", runs.settings.map(cell_key)]):
+        parts = [part for made_from in alike.made_from for part in made_from.items()]
+        changed = {name for name, digest in parts if digest != dict(parts)[name]}
+        for settings, made_from in zip(alike.settings, alike.made_from, strict=True):
+            settings.update({name: made_from[name] for name in made_from if name in changed})
 
 
-def _join_recipes(entries: list[Entry]) -> None:
-    """A recipe's name changes nothing learned. Names stay apart only where they share a seed."""
-    for alike in grouped(entries, lambda e: cell_key(e.settings)).values():
-        by_seed = grouped(alike, lambda entry: (entry.game, entry.seed)).values()
-        if all(len({entry.variant for entry in runs}) == 1 for runs in by_seed):
-            name = min((entry.variant for entry in alike), key=len)
-            for entry in alike:
-                entry.variant = name
+def _keys_that_tell_apart(runs: pd.DataFrame) -> list[dict[str, Any]]:
+    """For each run, its values of the keys in which its namesakes differ on some game."""
+    keys: dict[tuple[str, str], list[str]] = {}
+    known = runs[runs.is_compared & runs.config.notna()]
+    for (study, label, *_), seeds in known.groupby(["study", "label", "variant", "game"]).settings:
+        keys.setdefault((study, label), []).extend(differing_keys(seeds))
+    return [
+        {
+            key.replace(".init_args.", "."): run.settings[key]
+            for key in keys.get((run.study, run.label), [])
+            if key in run.settings and (run.settings[key] or not key.endswith("class_path"))
+        }
+        for run in runs.itertuples()
+    ]
 
 
-def _tell_apart(namesakes: list[Entry]) -> None:
-    """By the keys that differ on some game."""
-    by_game = grouped(namesakes, lambda entry: entry.game).values()
-    keys = dict.fromkeys(key for entries in by_game for key in differing_keys(entries))
-    own = [{key: e.settings[key] for key in keys if key in e.settings} for e in namesakes]
-    # A class's name says enough if all the runs that use it give it the same arguments.
-    varied = {key for key in keys if len({repr(one[key]) for one in own if key in one}) > 1}
-    needless = {key for key in keys.keys() - varied if ".init_args" in key}
-    short, full = [_briefly(one, needless) for one in own], [cell_label(one) for one in own]
-    labels = short if len(set(short)) == len(set(full)) else full
-    for entry, params, label in zip(namesakes, own, labels, strict=True):
-        entry.params = entry.params | params
-        entry.variant += f": {label}" if label else ""
+def _name_their_sweeps(runs: pd.DataFrame) -> None:
+    """Names begin with their sweep's wherever a reader could not tell which it is."""
+    cells, compared = runs.study.ne("") & runs.label.ne(runs.study), runs[runs.is_compared]
+    shared = (compared.groupby(name).study.nunique().max() > 1 for name in ("label", "variant"))
+    if runs.study[cells].nunique() > 1 or any(shared):
+        runs.loc[cells, "label"] = runs.study + ": " + runs.label
+        runs.loc[runs.study.ne(""), "variant"] = runs.study + ": " + runs.variant
 
 
-def _briefly(params: dict[str, Any], needless: set[str]) -> str:
-    """A user's class by its path alone, and its arguments by their own names."""
-    return ", ".join(
-        str(value)
-        if key.endswith(".class_path")
-        else cell_label({key.rpartition(".init_args.")[2]: value})
-        for key, value in params.items()
-        if key not in needless and (value is not None or not key.endswith(".class_path"))
-    )
-
-
-def _count_one(repeats: list[Entry]) -> None:
-    """A copy of a run, or the same run with a smaller budget, is not another seed."""
-    kept = max(repeats, key=lambda e: (e.final_score is not None, e.agent_steps))
-    for entry in repeats:
-        if entry is not kept:
-            entry.left_out = f"it is the same experiment and seed as {kept.path}, which counts"
-
-
-def _keep_to_the_sweeps_budget(seeds: list[Entry]) -> None:
-    """Once a seed has finished a raised budget, the others' earlier scores count in no mean."""
-    if any(entry.state == "finished" for entry in seeds):
-        for entry in (e for e in seeds if e.is_extended and e.state != "diverged"):
-            entry.earlier_score, entry.final_score, entry.best_score = entry.final_score, None, None
+def _count_each_seed_once(runs: pd.DataFrame) -> None:
+    """A copy of a run is not another seed. The one with a score and the most steps counts."""
+    compared = runs[runs.is_compared].assign(is_scored=runs.final_score.notna())
+    ranked = compared.sort_values(["is_scored", "agent_steps"], ascending=False)
+    repeats = ranked.groupby(["variant", "game", "seed"], sort=False)
+    for index, path in repeats.path.transform("first")[repeats.cumcount() > 0].items():
+        runs.loc[index, "is_compared"] = False
+        runs.loc[index, "remark"] = (
+            f"left out, because it is the same experiment and seed as {path}, which counts"
+        )

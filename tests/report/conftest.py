@@ -8,7 +8,7 @@ def figures(request, monkeypatch):
     saved, savefig = {}, Figure.savefig
 
     def save(figure, path, **options):
-        saved[path.name.split(".")[1]] = figure
+        saved[path.name.split(".partial")[0].lstrip(".")] = figure
         if "rendered" in request.fixturenames:
             savefig(figure, path, **options)
         else:

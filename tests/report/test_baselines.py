@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from made_up_runs import csv_rows, drawn, logged, made_up, page_text
 
-from dqn_pl.report.baselines import read_baselines
+from dqn_pl.report.baselines import read_points
 
 HEADER = "variant,game,seed,metric,agent_steps,value\n"
 
@@ -37,7 +37,8 @@ def test_dopamines_iterations_become_steps_beside_our_training_scores(cli, seeds
     assert drawn("agent_steps", "mean", variant="nature2015")[:2] == [(250_000, 0.5), (500_000, 3)]
     assert csv_rows("curves.csv", variant="Dopamine DQN", seed="1")[-1]["agent_steps"] == "2000000"
     table = Path("report/table.tex").read_text()
-    assert "nature2015 & $8.0$ (1)" in table and r"Dopamine DQN & $4.0 \pm 12.7$ (2)" in table
+    assert r"nature2015 & $8.00$\textsuperscript{a}" in table and r"{a}1 seed." in table
+    assert r"Dopamine DQN & $4.00 \pm 12.7$\textsuperscript{b}" in table
     for text in table, page_text(), Path("report/figure.tex").read_text(), " ".join(out.split()):
         assert "sticky actions (0.25 there, none here), no-op starts (none there, 30 here)" in text
     assert "pong.json is not drawn" in out
@@ -78,10 +79,64 @@ def test_our_own_curves_come_back_as_they_went_out(cli, refused):
 )
 def test_csv_as_spreadsheets_save_it(text):
     Path("b.csv").write_bytes(text.encode())
-    (baseline,) = read_baselines([Path("b.csv")])
-    curve = baseline.histories["0"].curves["m"]
-    assert (baseline.label, baseline.game) == ("A", "pong")
-    assert [part.tolist() for part in curve] == [[1000, 2000], [0.25, -1234.5]]
+    points = read_points([Path("b.csv")], []).sort_values("agent_steps")
+    assert points[HEADER.strip().split(",")].to_numpy().tolist() == [
+        ["A", "pong", "0", "m", 1000, 0.25],
+        ["A", "pong", "0", "m", 2000, -1234.5],
+    ]
+
+
+def monitor_file(name, episodes, game="BreakoutNoFrameskip-v4", start=0):
+    Path(name).parent.mkdir(exist_ok=True)
+    rows = "".join(f"{score},{length},{seconds}\r\n" for score, length, seconds in episodes)
+    Path(name).write_text(f"#{json.dumps({'t_start': start, 'env_id': game})}\nr,l,t\r\n{rows}")
+    return name
+
+
+def their_points(variant):
+    rows = csv_rows("curves.csv", variant=variant)
+    return [(row["metric"], int(row["agent_steps"]), float(row["value"])) for row in rows]
+
+
+def test_monitor_files_in_one_folder_are_one_seed_and_atari_frames_become_steps(cli):
+    ours()
+    files = [
+        monitor_file("a/0.monitor.csv", [(1, 400, 1), (3, 800, 5)]),
+        monitor_file("a/1.monitor.csv", [(2, 40, 1)], start=2),
+        monitor_file("b/monitor.csv", [(7, 4000, 1)]),
+    ]
+    assert cli("report", "runs", "--baseline", *files)[0] == 0
+    points = [point[1:] for point in their_points("Stable-Baselines3")]
+    assert points == [(100, 1), (110, 2), (310, 3), (1000, 7)]
+    assert len({row["seed"] for row in csv_rows("curves.csv", variant="Stable-Baselines3")}) == 2
+    assert drawn("mean", variant="Stable-Baselines3", metric="train/score")
+
+
+@pytest.mark.parametrize("game", ["CartPole-v1", "None"])
+def test_a_monitor_files_lengths_add_up_to_steps(cli, game):
+    made_up("runs/a", 60, {"env.id": "CartPole-v1"}, base="cartpole")
+    cli("report", "runs", "--baseline", monitor_file("monitor.csv", [(9, 9, 1), (12, 12, 2)], game))
+    assert their_points("Stable-Baselines3") == [("train/score", 9, 9), ("train/score", 21, 12)]
+
+
+@pytest.mark.parametrize("axis", ["global_step", "Step"])
+def test_a_chart_exported_from_wandb(cli, refused, axis):
+    ours()
+    names = "a - b - _step", "a - b - charts/episodic_return", "group: c - mine"
+    header = [axis, *(name + end for name in names for end in ("", "__MIN", "__MAX"))]
+    rows = [header, [1000, 0, 0, 0, 1.5, 1, 2, "", "", ""], [2000, 1, 1, 1, 2.5, 2, 3, 7, 7, 7]]
+    text = "".join(",".join(f'"{cell}"' for cell in row) + "\n" for row in rows)
+    Path("wandb_export.csv").write_text(text)
+    cli("report", "runs", "--baseline", "wandb_export.csv")
+    assert their_points("a - b") == [("train/score", 1000, 1.5), ("train/score", 2000, 2.5)]
+    assert their_points("group: c") == [("mine", 2000, 7)]
+    assert ("is taken for agent steps" in page_text()) == (axis == "Step")
+
+    made_up("runs/b", 1, {"env.id": "pong"})
+    assert "breakout or pong" in refused("report", "runs", "--baseline", "wandb_export.csv")
+    Path("Pong export.csv").write_text(text)
+    cli("report", "runs", "--baseline", "Pong export.csv")
+    assert {row["game"] for row in csv_rows("curves.csv", variant="a - b")} == {"pong"}
 
 
 @pytest.mark.parametrize(
@@ -98,6 +153,8 @@ def test_csv_as_spreadsheets_save_it(text):
         ("b.csv", f'{HEADER}A,pong,0,m,1,"1,234"'.encode(), "1234 or 1.234"),
         ("b.csv", f"{HEADER},pong,0,m,1,5".encode(), "line 2 has no variant"),
         ("b.csv", f"{HEADER}A,pong,0,m,1,5\nA;pong;0;m;2;6".encode(), "line 3 has 1 cell"),
+        ("b.csv", b'"Relative Time (Process)","a - loss"\n1,2', "against the agent's steps"),
+        ("monitor.csv", b"#{}\nr,l,t\n1,long,3", "line 3: 'long' is not a number"),
         ("pong.json", b"<html>", "not valid JSON"),
         ("pong.vg.json", b'{"layer": []}', "not a list of rows"),
         ("pong.json", b'[{"Iteration": "one", "Value": 1, "Agent": "A"}]', "row 1"),
@@ -105,7 +162,8 @@ def test_csv_as_spreadsheets_save_it(text):
     ],
 )
 def test_a_file_that_cannot_be_read_gets_a_line_with_the_cause(refused, name, content, said):
+    ours()
     if content is not None:
         Path(name).write_bytes(content)
-    message = refused("report", ".", "--baseline", name)
+    message = refused("report", "runs", "--baseline", name)
     assert name in message and said in message

@@ -1,5 +1,6 @@
 """What the figures draw, and the numbers that come out beside them."""
 
+import itertools
 import json
 import re
 import shutil
@@ -8,17 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cartpole
 from made_up_runs import csv_rows, drawn, logged, made_up, page_text
 
-from dqn_pl import fit
-from dqn_pl.report import Options, latex, spreadsheets
-from dqn_pl.report.bands import Band, Trace
-from dqn_pl.report.collect import collect
-from dqn_pl.report.comparison import compare
-from dqn_pl.report.figures import Figures
-from dqn_pl.report.history import read_history
-from dqn_pl.report.style import paper_style
+from dqn_pl.report import curves, latex, output, spreadsheets
+from dqn_pl.runs.folder import RunFolder
 
 
 @pytest.fixture
@@ -43,7 +37,7 @@ def test_the_headline_figure_ends_at_the_tables_scores(cli, rivals, figures):
     assert [line.get_ydata().tolist() for line in axes.lines] == [[2.5] * 3 + [21], [8.5] * 3 + [6]]
     assert [row["mean"] for row in csv_rows("table.csv")] == ["21.0", "6.0"]
     assert r"late & $21.0 \pm 12.7$" in Path("report/table.tex").read_text()
-    assert axes.get_ylabel() == "Evaluation score (points)\nmean and range of seeds"
+    assert figures["scores"].get_supylabel() == "Evaluation score (points)\nmean and range of seeds"
     assert drawn("low", "high", variant="late")[-1] == (20, 22)
     assert "mean of 2 seeds, in a band from the lowest" in Path("report/figure.tex").read_text()
 
@@ -63,12 +57,14 @@ def test_a_curve_marks_where_its_seeds_fall(cli, figures):
     assert [(text.get_text(), text.xy) for text in figures["scores"].axes[0].texts] == [
         ("n=2", (200, 1))
     ]
-    assert "at 600 steps nature2015 1.0 -1.5 to 3.5 3 seeds 1.5 -4.9 to 7.9 2 seeds" in page_text()
+    assert (
+        "600 steps nature2015 1.00 -1.48 to 3.48 3 seeds 1.50 -4.85 to 7.85 2 seeds" in page_text()
+    )
 
 
 def test_the_users_metrics_are_drawn_unasked_and_any_can_lead(cli, rivals, figures):
     cli("report", "runs")
-    assert figures["logged"].axes[0].get_ylabel().startswith("mine/dormant")
+    assert titles(figures["logged"]) == ["mine/dormant"]
     assert drawn("mean", figure="logged", variant="late") == [(0.5,), (0.1875,)]
     cli("report", "runs", "--metric", "mine/dormant", "train/score")
     assert drawn("mean", variant="late") == [(0.5,), (0.1875,)] and "metric-train-score" in figures
@@ -89,7 +85,7 @@ def test_the_users_metrics_are_drawn_unasked_and_any_can_lead(cli, rivals, figur
 def test_clock_smoothing_and_range(cli, rivals, words, clock, points):
     assert cli("report", "runs", "--metric", "train/score", *words.split())[0] == 0
     assert drawn(clock, "mean", variant="late") == points
-    assert f"late & ${points[-1][1]:.1f} " in Path("report/table.tex").read_text()
+    assert f"late & ${points[-1][1]:.2f} " in Path("report/table.tex").read_text()
 
 
 def test_variants_come_in_the_order_and_under_the_labels_given(cli, rivals, figures):
@@ -107,7 +103,7 @@ def test_variants_come_in_the_order_and_under_the_labels_given(cli, rivals, figu
     ("words", "said"),
     [
         ("--metric mine/dorman", "Did you mean mine/dormant"),
-        ("--variants absent", "“late”, “steady”"),
+        ("--variants absent", "“late” and “steady”"),
         ("--variants a", "several"),
         ("--variants late lat", "twice"),
         ("--labels A", "for each name"),
@@ -150,18 +146,19 @@ def test_in_a_large_report_only_the_long_curves_are_averaged(cli, monkeypatch):
     monkeypatch.setattr(spreadsheets, "_POINTS_IN_ALL", 250)
     made_up("runs/a", None, rows=logged("long", range(1000)) + logged("short", range(50)))
     cli("report", "runs")
-    assert [row["value"] for row in csv_rows("curves.csv", metric="long")[:2]] == ["2.0", "7.0"]
+    assert [row["value"] for row in csv_rows("curves.csv", metric="long")[:2]] == ["3.5", "11.5"]
     assert len(csv_rows("curves.csv", metric="short")) == 50
 
 
 def test_a_long_record_is_thinned_evenly_and_keeps_its_rare_rows():
     rows = [{"agent_steps": n, "train/score": n} for n in range(1, 5001)]
     rows[2500] = {"agent_steps": 2501, "rare": 7, "note": "text", "list": [1], "nan": None}
-    Path("m.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"train/score"')
-    history = read_history(Path("m.jsonl"), most_episodes=100)
-    assert history.curves["train/score"].values == pytest.approx(np.linspace(1, 5000, 100), abs=2)
-    assert history.thinned and list(history.curves) == ["train/score", "rare"]
-    assert [list(part) for part in history.curves["rare"]] == [[2501], [7]]
+    run = RunFolder(".")
+    run.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"train/score"')
+    read, is_thinned = curves.read_rows(run, most_episodes=100)
+    *episodes, rare = curves.tidy(read)[["metric", "agent_steps", "value"]].to_numpy().tolist()
+    assert [score for *_, score in episodes] == pytest.approx(np.arange(1, 5000, 50), abs=1)
+    assert is_thinned and rare == ["rare", 2501, 7]
 
 
 def test_latex_text_is_escaped():
@@ -203,22 +200,81 @@ def test_runs_that_have_logged_nothing_or_cannot_be_read_still_get_a_page(cli):
     assert cli("report", "runs", "--x", "time")[0] == 0 and "nothing to draw yet" in page_text()
 
 
-def test_a_seed_whose_last_episode_is_still_going_stays_in_the_curve():
-    ended = [
-        Trace(np.array(x), np.array(y), 100) for x, y in (([10, 60], [1, 3]), ([20, 100], [5, 7]))
-    ]
-    band = Band.of(ended, window=0)
-    assert band.at(100) == [3, 7] and band.seeds[-1] == 2
+def test_a_seed_whose_last_episode_is_still_going_stays_in_the_curve(cli):
+    for seed, episodes in enumerate([{10: 1, 60: 3}, {20: 5, 100: 7}]):
+        rows = [{"agent_steps": at, "train/score": score} for at, score in episodes.items()]
+        made_up(f"runs/{seed}", 0, {"total_steps": 100}, seed, rows=rows)
+    cli("report", "runs", "--smooth", "0")
+    assert drawn("agent_steps", "seeds", "low", "high")[-1] == (100, 2, 3, 7)
 
 
-def test_each_kind_of_loss_has_its_own_axis_and_a_log_axis_says_so():
-    for head in "scalar", "categorical":
-        fit(cartpole({"model.head": head, "total_steps": 120}))
-    (only,) = compare(collect([Path("runs")]))
-    with paper_style():
-        panels = Figures(only, Options(metrics=["train/loss"])).headline().figure.axes
-    assert sorted(axes.get_title("left") for axes in panels) == [
-        "CartPole-v1, categorical",
-        "CartPole-v1, huber",
+def titles(figure):
+    return [" ".join(axes.get_title("left").split()) for axes in figure.axes]
+
+
+def test_losses_of_one_kind_share_a_panel_and_the_health_metrics_are_drawn(cli, figures):
+    variants = {
+        "plain": {},
+        "mine": {"model.class_path": "mine.Mine"},
+        "c51": {"model.head": "categorical"},
+    }
+    for name, keys in variants.items():
+        rows = logged("train/loss", [1, 0.01]) + logged("train/dormant_share", [0.1, 0.9])
+        made_up(f"runs/{name}", 1, keys | {"variant": name}, rows=rows, base="cartpole")
+    cli("report", "runs")
+    figure = figures["learning-CartPole-v1"]
+    assert {
+        title: len(axes.lines) for title, axes in zip(titles(figure), figure.axes, strict=True)
+    } == {
+        "Loss (per transition), categorical": 1,
+        "Loss (per transition), huber": 2,
+        "Dormant units (share)": 3,
+    }
+    assert figure.axes[0].texts[-1].get_text() == "log scale" and "logged" not in figures
+
+
+def test_a_variants_predicted_and_realised_values_share_a_panel(cli, figures):
+    for name, predicted in ("calm", [1, 2]), ("wild", [50, 900]):
+        rows = logged("eval/predicted_value", predicted) + logged("eval/realized_return", [1, 3])
+        made_up(f"runs/{name}", 1, {"variant": name}, rows=rows)
+    cli("report", "runs")
+    figure = figures["values-breakout"]
+    assert titles(figure) == ["calm", "wild"] and legend(figure) == [
+        "Predicted value",
+        "Discounted return",
     ]
-    assert all(axes.texts[-1].get_text() == "log scale" for axes in panels)
+    assert [line.get_ydata().tolist() for line in figure.axes[1].lines] == [[50, 900], [1, 3]]
+
+
+@pytest.mark.parametrize("width", ["2", "column", "page"])
+def test_no_label_is_cut_off(cli, figures, rendered, width):
+    metric = "my_own/WIDE_AND_VERY_LONG_NAME_OF_A_METRIC_WITHOUT_ANY_SPACE"
+    for game, seed in itertools.product(
+        ["tasks:WWWWWWWWWWWWWWWWWWWWWWWW-v0", "Acrobot-v1"], [0, 1]
+    ):
+        keys = {"env.id": game, "variant": "W" * 30 + " and a name that goes on" * 3}
+        rows = logged(metric, [-123_456, seed]) + logged("eval/score_mean", [1, seed])
+        made_up(f"runs/{game[0]}{seed}", None, keys, seed, rows=rows, base="cartpole")
+    cli("report", "runs", "--width", width, "--metric", "eval/score_mean", metric, "--x", "time")
+    assert len(figures) == 2
+    for figure in figures.values():
+        ink, paper = figure.get_tightbbox(), figure.bbox_inches
+        assert (ink.min >= paper.min).all() and (ink.max <= paper.max).all()
+
+
+@pytest.mark.parametrize(("label", "is_said"), [("基线", True), ("ε-жадный", False)])
+def test_a_name_that_the_font_lacks_is_mentioned(cli, label, is_said):
+    made_up("runs/a", 1, {"variant": label})
+    assert ("font lacks letters" in cli("report", "runs")[1]) == is_said
+
+
+def test_an_interrupted_report_runs_again(cli, monkeypatch):
+    def interrupted(chart, folder):
+        folder.mkdir(parents=True)
+        raise KeyboardInterrupt
+
+    made_up("runs/a", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(output, "_save_figure", interrupted)
+        assert cli("report", "runs")[0] != 0 and "not finished" in page_text()
+    assert cli("report", "runs")[0] == 0 and "1 finished" in page_text()

@@ -4,26 +4,22 @@ A file holds one game, which only its name gives. A row is one seed's mean score
 episodes of one iteration, and the seeds are the repeats of an agent and iteration.
 """
 
-import itertools
 import json
-import math
-import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ale_py import roms
+import pandas as pd
 
 from dqn_pl.config import Config
 from dqn_pl.config.keys import flatten
-from dqn_pl.report.baselines.baseline import Point
-from dqn_pl.report.history import TRAINING_SCORE
+from dqn_pl.report.curves import TRAINING_SCORE
+from dqn_pl.report.quantities import listed
 from dqn_pl.runs.study import show
 from dqn_pl.support.errors import InputError
 
 ITERATION_STEPS = 250_000
 FRAME_SKIP = 4
-_NETWORKS = {"cnn": "CNN", "impala": "Impala"}  # later files name theirs: breakout_CNN.json
+_NETWORKS = "CNN", "Impala"  # later files name theirs: breakout_CNN.json
 # The keys that change what a training score means: their names in a caption, and Dopamine's values.
 _PROTOCOL = {
     "env.sticky_action_probability": ("sticky actions", 0.25),
@@ -39,16 +35,15 @@ _PROTOCOL = {
 }
 
 
-def read(text: str, file: Path) -> Iterator[Point]:
+def read(text: str, file: Path) -> pd.DataFrame:
     try:
         rows = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not valid JSON: {error}") from error
     if not isinstance(rows, list):
         raise InputError("it is not a list of rows with Iteration, Value and Agent")
-    words = re.findall(r"[a-z0-9]+", file.stem.lower())
-    game, repeats = _game(words), Counter[tuple[str, float]]()
-    network = "".join(f" ({name})" for word, name in _NETWORKS.items() if word in words)
+    network = "".join(f" ({name})" for name in _NETWORKS if name.lower() in file.stem.lower())
+    read = []
     for number, row in enumerate(rows, start=1):
         match row:
             case {
@@ -56,37 +51,36 @@ def read(text: str, file: Path) -> Iterator[Point]:
                 "Iteration": int() | float() as iteration,
                 "Value": int() | float() | None as value,
             } if 0 <= iteration < 1e9 and not abs(value or 0) > 1e300:
-                seed = repeats[agent, iteration]
-                repeats[agent, iteration] += 1
-                if value is not None and not math.isnan(value):
-                    steps = (iteration + 1) * ITERATION_STEPS
-                    label = f"Dopamine {agent}{network}"
-                    yield Point(label, game, seed, TRAINING_SCORE, steps, value)
+                read.append(
+                    (f"Dopamine {agent}{network}", (iteration + 1) * ITERATION_STEPS, value)
+                )
             case _:
                 raise InputError(f"row {number} needs an Agent, and numbers as Iteration and Value")
+    points = pd.DataFrame(read, columns=["variant", "agent_steps", "value"]).astype(
+        {"value": float}
+    )
+    points["seed"] = points.groupby(["variant", "agent_steps"]).cumcount()
+    return points.dropna().assign(metric=TRAINING_SCORE, kind="dopamine")
 
 
-def _game(words: list[str]) -> str:
-    known = {rom.replace("_", ""): rom for rom in roms.get_all_rom_ids()}
-    spans = itertools.combinations(range(len(words) + 1), 2)
-    if named := known.keys() & {"".join(words[start:end]) for start, end in spans}:
-        return str(known[max(sorted(named), key=len)])
-    raise InputError("its name gives no Atari game. Name it as Dopamine does: breakout.json")
-
-
-def differences(configs: Iterable[Config]) -> list[str]:
-    """Where the training of these runs differs from Dopamine's, as phrases."""
+def in_a_caption(configs: Iterable[Config]) -> Iterator[str]:
+    """What its curves are, and where the training of these runs of ours differs."""
+    yield (
+        "Dopamine's curves are its published baselines (Castro et al. 2018): the mean training"
+        f" score over each iteration of {ITERATION_STEPS:,} steps."
+    )
     ours = [
         flatten(config.model_dump(mode="json", include={"env", "epsilon"})) for config in configs
     ]
     phrases = []
     for key, (name, theirs) in _PROTOCOL.items():
-        values = dict.fromkeys(keys.get(key) for keys in ours)
-        if set(values) - {theirs}:
-            phrases.append(
-                f"{name} ({_word(theirs)} there, {' or '.join(map(_word, values))} here)"
-            )
-    return phrases
+        if any(one.get(key) != theirs for one in ours):
+            here = listed((_word(one.get(key)) for one in ours), "or")
+            phrases.append(f"{name} ({_word(theirs)} there, {here} here)")
+    if phrases:
+        yield f"Its protocol differs from ours in {listed(phrases)}."
+    else:
+        yield "Its rules of play and its final ε are the same as ours."
 
 
 def _word(value: object) -> str:
