@@ -6,13 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dqn_pl import read_metrics
-from dqn_pl.agent import scores
+from dqn_pl.agent import atari5, scores
 from dqn_pl.agent.estimates import mean_interval
 from dqn_pl.report.baselines.dopamine import ITERATION_STEPS
-from dqn_pl.report.blocks import Table
+from dqn_pl.report.blocks import Table, Value
+from dqn_pl.report.quantities import game_title, listed
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
+from results import archive
+
+GAMES_OF_2013 = list(scores.table("dqn2013_table1"))
+_OF_EARLIER_RELEASES = {"hour_release3": "release 3.0"}  # by study
+_OURS = "Our mean score with its 95% interval over episodes"
 
 # Dopamine's published baselines (github.com/google/dopamine), its RMSProp DQN on Breakout: the
 # mean, lowest and highest of five seeds, each over the iteration that ends at that step.
@@ -23,8 +31,6 @@ DOPAMINE = {
 # The 100 runs on each game of Agarwal et al. 2021 (arXiv 2108.13264), of DER and of DrQ(ε): the
 # mean and standard deviation of their final scores, by our recipe and the game.
 ATARI_100K = {
-    ("der", "asterix"): (535.44, 91.91),
-    ("der", "breakout"): (9.21, 1.65),
     ("der", "seaquest"): (304.58, 69.27),
     ("drq", "asterix"): (763.59, 142.31),
 }
@@ -62,7 +68,7 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
         mean, deviation = ATARI_100K[config.recipe, config.env.id]
         rows.append(
             [
-                f"`{config.recipe}`, {config.env.id}, seed {config.seed}",
+                f"`{config.recipe}`, {game_title(config.env.id)}, seed {config.seed}",
                 ours.text(),
                 terminal.number(mean),
                 " to ".join(terminal.number(mean + side * deviation) for side in (-2, 2)),
@@ -71,36 +77,87 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
             ]
         )
     yield Table(
-        "Our mean score with its 95% interval over episodes, and the runs of Agarwal et al. 2021",
+        f"{_OURS}, and the runs of Agarwal et al. 2021",
         ["Run", "Ours", "Their mean", "Within two deviations", "Ours, in deviations", "Random"],
         rows,
     )
 
 
-def _played(record: Path) -> dict[str, Any]:
-    """From the output of `evaluate --json`, or from a run that was scored by the paper's rules."""
-    if record.is_file():
-        return json.loads(record.read_text()) | {"label": record.stem.replace("_seed", ", seed ")}
-    run = RunFolder(record)
-    outcome, game = run.outcome(), run.read_config().env.id
-    return outcome | {"game": game, "label": game, "scores": outcome["final_scores"]}
+def _score(run: RunFolder, protocol: str) -> dict[str, Any] | None:
+    """What `keep --protocol` stored, or else the run's own final score if it had those rules."""
+    config, result = run.read_config(), run.result()
+    if (file := run.path / archive.SCORES / f"{protocol}.json").exists():
+        return json.loads(file.read_text()) | {"seed": config.seed}
+    if result["protocol"]["name"] != protocol or result["final_score"] is None:
+        return None
+    scored = {"scores": result["final_scores"], "mean": result["final_score"]}
+    return result | scored | {"game": config.env.id, "seed": config.seed}
+
+
+def _played(records: list[Path], protocol: str) -> pd.DataFrame:
+    """A row for each score under the protocol, with the fields that `evaluate --json` prints.
+
+    A game keeps the scores of the first study that has it, so that later ones only fill gaps.
+    """
+    rows = []
+    for record in records:
+        own = [json.loads(record.read_text())] if record.is_file() else []  # random play has no run
+        own += [_score(RunFolder(file.parent), protocol) for file in record.rglob("summary.json")]
+        rows += [one | {"study": record.parent.name} for one in own if one]
+    played = pd.DataFrame(rows, columns=["game", "seed", "study", "agent_steps", "scores", "mean"])
+    played = played[played.study == played.groupby("game").study.transform("first")]
+    return played.sort_values(["game", "seed"])
+
+
+def _run_names(played: pd.DataFrame) -> list[str]:
+    """The game, and whatever else sets a run apart from the others."""
+    names = []
+    for run in played.itertuples():
+        parts = [game_title(run.game)]
+        if (played.game == run.game).sum() > 1:
+            parts.append(f"seed {run.seed}")
+        if played.agent_steps.nunique() > 1:
+            parts.append(f"{run.agent_steps:,} steps")
+        if run.study in _OF_EARLIER_RELEASES:
+            parts.append(_OF_EARLIER_RELEASES[run.study])
+        names.append(", ".join(parts))
+    return names
 
 
 def table_of_2013(records: list[Path]) -> Iterator[Table]:
-    played = [*map(_played, records)]
-    trained = played[0]["agent_steps"] > 0
-    budgets_differ = len({one["agent_steps"] for one in played}) > 1
-    theirs = {"random": "Random"} | (
-        {"sarsa": "Sarsa", "dqn": "DQN", "human": "Human"} if trained else {}
-    )
-    paper = scores.table("dqn2013_table1")
+    played, paper = _played(records, "nips2013"), scores.table("dqn2013_table1")
+    played = played[played.game.isin(paper)]
+    theirs = {"random": "Random"}
+    if played.agent_steps.any():
+        theirs |= {"sarsa": "Sarsa", "dqn": "DQN", "human": "Human"}
     rows = [
         [
-            one["label"] + (f", {one['agent_steps']:,} steps" if budgets_differ else ""),
-            mean_interval(one["scores"]).text(),
-            *(f"{float(paper[one['game']][column]):,g}" for column in theirs),
+            name,
+            mean_interval(run.scores).text(),
+            *(f"{float(paper[run.game][c]):,g}" for c in theirs),
         ]
-        for one in played
+        for name, run in zip(_run_names(played), played.itertuples(), strict=True)
     ]
-    title = "Our mean score with its 95% interval over episodes, and Table 1 of Mnih et al. 2013"
-    yield Table(title, ["Game", "Ours", *theirs.values()], rows)
+    absent = [game_title(game) for game in GAMES_OF_2013 if game not in set(played.game)]
+    note = f"No run has been recorded on {listed(absent, 'or')}." if absent else ""
+    yield Table(
+        f"{_OURS}, and Table 1 of Mnih et al. 2013", ["Game", "Ours", *theirs.values()], rows, note
+    )
+
+
+def table_of_atari5(records: list[Path]) -> Iterator[Table]:
+    played = _played(records, "nature2015")
+    played = played[played.game.isin(atari5.GAMES)]
+    theirs = {"dqn": "Nature DQN", "human": "Human", "random": "Random"}
+    paper = pd.DataFrame(atari5.GAMES.values(), list(atari5.GAMES))[list(theirs)]
+    ours = played.groupby("game")["mean"].mean().reindex(paper.index)
+    rows = [
+        [name, mean_interval(run.scores).text(), *map(terminal.number, paper.loc[run.game])]
+        for name, run in zip(_run_names(played), played.itertuples(), strict=True)
+    ]
+    for game in paper.index[ours.isna()]:
+        rows.append([game_title(game), "no run yet", *map(terminal.number, paper.loc[game])])
+    figures = [atari5.score(one.to_numpy()[:, None]) for one in (ours, *(paper[c] for c in paper))]
+    rows.append(["Atari-5", *("-" if pd.isna(one) else Value(f"{one:.1f}") for one in figures)])
+    title = f"{_OURS}, under the rules of Mnih et al. 2015"
+    yield Table(title, ["Game", "Ours", *theirs.values()], rows, atari5.SOURCE)

@@ -2,13 +2,15 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from helpers import cartpole
+from made_up_runs import made_up
 
 from dqn_pl import fit, read_metrics
 from dqn_pl.runs.folder import RunFolder
-from results import keep, redraw, references
+from results import archive, keep, redraw, references
 
 
 @pytest.mark.parametrize("path", redraw.PAGES, ids=lambda path: path.name)
@@ -21,16 +23,43 @@ def test_a_page_is_what_the_records_give(path):
     assert [path for path in figures if not (redraw.DOCS / path).exists()] == []
 
 
-def test_a_kept_record_has_every_score_and_no_path(tmp_path):
-    run = fit(cartpole({"run_dir": str(tmp_path / "run")}))
-    keep.keep_run(RunFolder(run), kept := RunFolder("kept"))
+@pytest.fixture
+def records(monkeypatch):
+    monkeypatch.setattr(archive, "RECORDS", Path("records"))
+
+
+def test_a_kept_record_has_every_score_and_no_path(tmp_path, records):
+    run = fit(cartpole({"run_dir": str(tmp_path / "run"), "total_steps": 120}))
+    keep.keep("study", [run], [], None, [])
+    packed = Path("records/study.tar.xz").read_bytes()
+    keep.keep("study", [run], [], None, [])
+    assert Path("records/study.tar.xz").read_bytes() == packed
+    archive.unpack("study", Path("kept"))
+    (kept,) = map(RunFolder, Path("kept").iterdir())
 
     def values(folder):
         keys = "agent_steps", "train/score", "eval/score_mean", "train/loss"
         return [[row.get(key) for key in keys] for row in read_metrics(folder)]
 
-    assert values(kept.path) == values(run) and kept.outcome() == RunFolder(run).outcome()
+    assert values(kept.path) == values(run) and kept.result() == RunFolder(run).result()
     assert not any(str(tmp_path) in file.read_text() for file in kept.path.iterdir())
+    keep.keep("study", [], [], None, ["cartpole-*"])
+    assert not Path("records/study.tar.xz").exists()
+
+
+def test_a_new_score_takes_the_place_of_an_earlier_releases_on_its_game(records, monkeypatch):
+    for study, game, score in (
+        ("hour_release3", "pong", 1),
+        ("hour_release3", "qbert", 2),
+        ("hour", "qbert", 3),
+    ):
+        played = {"game": game, "agent_steps": 9, "scores": [score], "mean": score}
+        monkeypatch.setattr(keep, "_evaluation", lambda *_, played=played: json.dumps(played))
+        run = made_up(f"runs/{score}", 0, {"env.id": game})
+        keep.keep(study, [run.path], ["nips2013", "nature2015"], None, [])
+    page, _ = redraw.redraw("<!-- a: hour,hour_release3 2013 atari5 --><!-- end -->")
+    assert "| Pong, release 3.0 | 1.00 |" in page and page.count(r"| Q\*bert | 3.00 |") == 2
+    assert "2.00" not in page and "| Phoenix | no run yet |" in page and "| Atari-5 | - |" in page
 
 
 def test_a_game_counts_in_the_iteration_in_which_it_ended_if_that_is_whole(tmp_path):
