@@ -6,10 +6,10 @@ import json
 import re
 from pathlib import Path
 
-from dqn_pl import load_config
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.loading import load_config
 
 
 def made_up(

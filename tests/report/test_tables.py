@@ -12,6 +12,7 @@ from made_up_runs import csv_rows, made_up, page_text
 from dqn_pl import fit
 from dqn_pl.agent import atari5, atari100k, scores
 from dqn_pl.runs import storage
+from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Candidate, Manifest, StudyFolder, Trial, TuningRecord, cell_label
 
 SWITCHES = "replay.enabled", "model.target_network"
@@ -162,15 +163,15 @@ def test_callbacks_and_code_make_variants(cli):
     made_up("runs/a", 1)
     for name, tau, code in ("b", 1, "0000aaaa"), ("c", 2, "0000aaaa"), ("d", 2, "1111bbbb"):
         run = made_up(f"runs/{name}", 2, callback(tau=tau))
-        storage.write_json(run.sources, {"fingerprint": code})
+        storage.write_json(run.sources, {"files": {"mine.py": code}})
     made_up("runs/before-fingerprints", 2, callback(tau=1), seed=1)
     cli("report", "runs")
     erase = "nature2015: trainer.callbacks.0.class_path=mine.Erase, trainer.callbacks.0.tau="
+    codes = [SourceRecord(Path("runs", name)).made_from()["code"] for name in "cd"]
     assert [(row["variant"], row["seeds"]) for row in csv_rows("table.csv")] == [
         ("nature2015", "1"),
         (f"{erase}1", "2"),
-        (f"{erase}2, code=0000aaaa", "1"),
-        (f"{erase}2, code=1111bbbb", "1"),
+        *((f"{erase}2, code={code}", "1") for code in codes),
     ]
 
 
@@ -190,7 +191,7 @@ def test_a_result_outlives_its_extension(cli, diverged):
 def test_another_agent_stands_below_the_two_by_two(cli):
     for score, switches in enumerate(itertools.product((True, False), repeat=2)):
         made_up(f"runs/{score}", score, dict(zip(SWITCHES, switches, strict=True)))
-    made_up("runs/pqn", 9, dict.fromkeys(SWITCHES, False) | {"recipe": "pqn", "env.num_envs": 128})
+    made_up("runs/pqn", 9, dict.fromkeys(SWITCHES, False) | {"variant": "pqn", "env.num_envs": 128})
     cli("report", "runs")
     assert "3.00 1 seed paper: 3.2 pqn (replay off) 9.00 1 seed" in page_text()
     assert "pqn & $9.00$" in Path("report/table.tex").read_text()
