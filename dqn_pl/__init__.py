@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from dqn_pl.algorithm.objectives import Losses as Losses
     from dqn_pl.algorithm.policy import Decision as Decision
     from dqn_pl.algorithm.policy import Policy as Policy
-    from dqn_pl.config import load_config as load_config
     from dqn_pl.envs import Step as Step
     from dqn_pl.networks import QNetwork as QNetwork
     from dqn_pl.networks.heads import Head as Head
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from dqn_pl.replay import Replay as Replay
     from dqn_pl.replay import Sampler as Sampler
     from dqn_pl.replay import Windows as Windows
+    from dqn_pl.runs.loading import load_config as load_config
     from dqn_pl.runs.metrics import read_metrics as read_metrics
     from dqn_pl.support.errors import RunError as RunError
     from dqn_pl.training.data import DQNData as DQNData
@@ -52,7 +52,7 @@ _HOMES = {
     "evaluate": "agent.evaluate",
     "fit": "training.fit",
     "load_agent": "agent.load",
-    "load_config": "config",
+    "load_config": "runs.loading",
     "read_metrics": "runs.metrics",
 }
 __all__ = list(_HOMES)

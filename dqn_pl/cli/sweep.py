@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_pl.cli import arguments
-from dqn_pl.config.files import parse_flag, shipped
+from dqn_pl.config.files import parse_yaml, shipped
 from dqn_pl.config.layers import nest
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError, RunError
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --config S [--KEY VALUE]... [options]"
     parser.epilog = (
         "Any key of `fit --help` applies to every trial: --total_steps 1e6. One that the grid\n"
-        "varies keeps only that value. A key of the sweep file replaces the file's: --seeds [0,1]."
+        "varies keeps only that value. A key of the sweep file replaces the file's: --seeds 0,1."
     )
     parser.set_defaults(overrides=[])
     parser.add_argument(
@@ -46,7 +46,7 @@ def _slurm_parameters(words: list[str]) -> dict[str, Any]:
     if odd := [word for word in words if "=" not in word]:
         raise InputError(f"--slurm takes KEY=VALUE, not {odd[0]!r}.")
     pairs = (word.split("=", 1) for word in words)
-    return nest({key: parse_flag(text, f"--slurm {key}") for key, text in pairs})
+    return nest({key: parse_yaml(text, f"--slurm {key}") for key, text in pairs})
 
 
 def run(args: argparse.Namespace) -> None:
@@ -64,21 +64,20 @@ def run(args: argparse.Namespace) -> None:
     if folder.manifest.is_file():
         sweep.keep_rules_of(folder.read().anchor_config)
 
-    from dqn_pl.report import write_report
     from dqn_pl.sweep.study import dry_run, run_study
-    from dqn_pl.tracking import client
-    from dqn_pl.tracking.compare import publish
+    from dqn_pl.tracking.destination import check_login
 
     if args.dry_run:
         dry_run(sweep, folder, args.workers, runs_here=slurm is None)
         return
-    modes = {config.wandb.mode for _, config in sweep.cells}
-    if "online" in modes:
-        with client.session("online"):  # refuses now, and not in every trial, without a login
-            pass
+    wandb_keys = [config.wandb for _, config in sweep.cells]
+    check_login(wandb_keys)  # now, and not in every trial
     manifest = run_study(sweep, folder, args.workers, slurm)
-    most_private = min(modes, key=["disabled", "offline", "auto", "online"].index)
-    publish(folder, write_report([folder.path], folder.path), most_private)
+
+    from dqn_pl.report import write_report
+    from dqn_pl.tracking.compare import publish
+
+    publish(folder, write_report([folder.path], folder.path), wandb_keys)
     if failed := sum(trial.stopped_as == "failed" for trial in manifest.trials.values()):
         raise RunError(
             f"{terminal.plural(failed, 'trial')} failed; the logs are in {folder.jobs}."

@@ -4,19 +4,19 @@ import json
 import secrets
 from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from dqn_pl.config.files import dump_yaml
-from dqn_pl.config.redaction import redact
 from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.migrations.records import upgrade_manifest
 from dqn_pl.support.errors import InputError
 
 SETTING = "setting"  # the axis that a sweep's named `settings` make
 BASE = "base"  # the axis of whole recipes
-Params = Annotated[dict[str, Any], AfterValidator(redact)]  # config keys, with secrets hidden
+Params = dict[str, Any]  # dotted config keys
 
 
 def show(value: Any) -> str:
@@ -25,7 +25,7 @@ def show(value: Any) -> str:
 
 def cell_label(params: Mapping[str, Any], without: Container[str] = ()) -> str:
     """A cell in words, such as `replay.enabled=true, optimizer.lr=0.001`."""
-    shown = {key: show(value) for key, value in redact(params).items() if key not in without}
+    shown = {key: show(value) for key, value in params.items() if key not in without}
     return ", ".join(
         text if key in (SETTING, BASE) else f"{key}={text}" for key, text in shown.items()
     )
@@ -67,7 +67,9 @@ class Candidate(BaseModel):
 class TuningRecord(BaseModel):
     """The search of one cell."""
 
+    name: str = ""  # the cell in the names of files; empty if the sweep has no axes
     params: Params = {}  # the cell's own keys
+    own_search: Params = {}  # what its setting adds to the sweep's search
     log_keys: list[str] = []  # those searched on a logarithmic scale
     config_file: str = "best.yaml"  # the winner's, within the sweep's folder
     history: list[Candidate] = []
@@ -93,23 +95,12 @@ class Manifest(BaseModel):
     trials: dict[str, Trial] = {}
     searches: dict[str, TuningRecord] = {}  # by the cell's label
 
+    def cell_of(self, trial: Trial) -> dict[str, Any]:
+        return {key: trial.params[key] for key in self.varied}
+
     @property
     def tuning(self) -> TuningRecord | None:
         return self.searches.get("")
-
-
-def upgrade_manifest(content: dict[str, Any]) -> dict[str, Any]:
-    """Up to format 3 a search had one cell, and only a trial's label named its candidate."""
-    search, record = content.get("search"), content.pop("tuning", None)
-    if not search or "searches" in content:
-        return content
-    log_keys = [key for key in content["varied"] if search.get(f"search.{key}.log")]
-    content |= {"varied": [], "searches": {"": (record or {}) | {"log_keys": log_keys}}}
-    for trial in content["trials"].values():
-        trial["candidate"] = int(trial["variant"].split()[1])
-        if trial["seed"] not in search["seeds"] and trial["candidate"] == record["winner"]:
-            trial |= {"fresh": True, "params": {}, "variant": content["anchor_config"]["recipe"]}
-    return content
 
 
 class StudyFolder:
@@ -117,15 +108,20 @@ class StudyFolder:
         self.path = path
         self.manifest = path / "sweep.json"
         self.journal = path / "study.journal"
-        self.winner = path / "best.yaml"
         self.jobs = path / "jobs"
 
     def run(self, trial: Trial) -> RunFolder:
         return RunFolder(self.path / "trials" / trial.name)
 
+    def has_result(self, trial: Trial) -> bool:
+        """Whether it has diverged, or has finished any budget."""
+        run = self.run(trial)
+        return run.summary.exists() or run.diverged.exists()
+
     def read(self) -> Manifest:
+        content = storage.read_json(self.manifest)
         try:
-            return Manifest.model_validate(upgrade_manifest(storage.read_json(self.manifest)))
+            return Manifest.model_validate(upgrade_manifest(content))
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{self.manifest} is damaged.") from error
 

@@ -1,21 +1,19 @@
 """Every cell of a grid on every seed, exactly once."""
 
-import math
 from collections import deque
 from typing import Any
 
 from optuna.distributions import BaseDistribution
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from dqn_pl.config import identity
 from dqn_pl.runs.study import cell_key, cell_label
 from dqn_pl.sweep import journal
-from dqn_pl.sweep.plan import Job, Plan
+from dqn_pl.sweep.plan import Job, Plan, short_label
 
 
 def trial_name(params: dict[str, Any], game: str, seed: int) -> str:
-    short = {key.rpartition(".")[2]: value for key, value in params.items() if key != "env.id"}
-    label = identity.slug(f"{game} {cell_label(short)}")
+    label = identity.slug(short_label(params | {"env.id": game}))
     return f"{label}-seed{seed}-{identity.fingerprint(params)}"
 
 
@@ -24,13 +22,12 @@ class Ablation(Plan):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self.study = self.journal.study(self.manifest.name)
         # A trial that has left the grid keeps its result.
-        earlier = {n: t for n, t in self.manifest.trials.items() if self.folder.run(t).outcome()}
-        # Format 1 made names from values whose secrets were not hidden.
+        earlier = {n: t for n, t in self.manifest.trials.items() if self.folder.has_result(t)}
+        # A trial keeps the folder that it has, however a later release would name it.
         names = {(cell_key(t.params), t.seed): t.name for t in self.manifest.trials.values()}
         self.manifest.trials = {}
-        # In the study's first order of keys, from which trials take their names.
-        cells = [({k: p[k] for k in self.manifest.varied}, cell) for p, cell in self.sweep.cells]
         jobs = [
             self.make_job(
                 names.get((cell_key(params), seed)) or trial_name(params, cell.env.id, seed),
@@ -40,9 +37,9 @@ class Ablation(Plan):
                 seed,
             )
             for seed in self.sweep.file.seeds  # round by round, so that half a study is balanced
-            for params, cell in cells
+            for params, cell in self.cells
         ]
-        budgets = {cell_key(params): cell.total_steps for params, cell in cells}
+        budgets = {cell_key(params): cell.total_steps for params, cell in self.cells}
         for name, trial in earlier.items():
             trial.total_steps = budgets.get(cell_key(trial.params), trial.total_steps)
             self.manifest.trials.setdefault(name, trial)
@@ -53,21 +50,20 @@ class Ablation(Plan):
         self._total, self._done, self._waiting = len(jobs), 0, deque[Job]()
         for job in jobs:
             if job.outcome():
-                self.ended(job, None)
+                self.ended(job)
             else:
                 job.run.check_usable(job.config)
                 self._waiting.append(job)
 
-    def _record(self, job: Job) -> Any:
+    def _record(self, job: Job) -> FrozenTrial:
         """The job's trial in Optuna: the one that was left running, or a new one."""
         key = job.trial.name, job.config.total_steps
         if key not in self._records:
-            params = {k: journal.choice(v) for k, v in job.trial.params.items()} | {
-                "seed": job.trial.seed
-            }
+            params = {name: journal.choice(value) for name, value in job.trial.params.items()}
+            params["seed"] = job.trial.seed
             distributions: dict[str, BaseDistribution] = {
                 name: journal.categorical(
-                    list(dict.fromkeys(journal.choice(p[name]) for p, _ in self.sweep.cells))
+                    list(dict.fromkeys(journal.choice(p[name]) for p, _ in self.cells))
                 )
                 for name in job.trial.params
             }
@@ -82,7 +78,7 @@ class Ablation(Plan):
         self._record(self._waiting[0])
         return self._waiting.popleft()
 
-    def ended(self, job: Job, failure: str | None) -> None:
+    def ended(self, job: Job) -> None:
         self._done += 1
         record, outcome = self._record(job), job.outcome()
         if record.state != TrialState.RUNNING:
@@ -90,8 +86,7 @@ class Ablation(Plan):
         if outcome is None:
             self.study.tell(record.number, state=TrialState.FAIL)
         else:  # a run that diverged is a result too
-            score = outcome["final_score"]
-            self.study.tell(record.number, -math.inf if score is None else score)
+            self.study.tell(record.number, job.score())
 
     def progress(self) -> tuple[int, int]:
         return self._done, self._total

@@ -3,7 +3,6 @@
 import time
 from pathlib import Path
 
-from dqn_pl.config import redaction
 from dqn_pl.runs.folder import write_config
 from dqn_pl.support.errors import Stopped
 from dqn_pl.support.signals import StopRequest
@@ -12,6 +11,7 @@ from dqn_pl.sweep.local import Launcher
 from dqn_pl.sweep.plan import Job, Plan
 
 _POLL_SECONDS = 0.05
+_LONGEST_CAUSE = 400  # characters
 
 
 class Coordinator:
@@ -56,6 +56,10 @@ class Coordinator:
                     job.trial.stopped_as = "pruned"
                     self._launcher.stop(file)
                 continue
+            if job.trial.stopped_as == "pruned" and job.is_only_unscored():
+                job.trial.stopped_as = None  # the request came too late to save any training
+                self._launcher.start(file)
+                continue
             del self._running[job]
             if job.outcome():
                 job.trial.stopped_as = None
@@ -63,10 +67,8 @@ class Coordinator:
                 job.run.drop_replay_unless_kept(job.config)
             else:
                 job.trial.stopped_as = "failed"
-                job.trial.cause = redaction.scrub(_last_line(file.with_suffix(".log")), job.config)[
-                    :400
-                ]
-            self._plan.ended(job, job.trial.cause)
+                job.trial.cause = _last_line(file.with_suffix(".log"))[:_LONGEST_CAUSE]
+            self._plan.ended(job)
             self._save()
             self._display.print_outcome(job)
 
@@ -78,9 +80,6 @@ class Coordinator:
 
 
 def _last_line(log: Path) -> str:
-    lines = (
-        log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        if log.exists()
-        else []
-    )
+    text = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+    lines = text.strip().splitlines()
     return lines[-1].removeprefix("error: ") if lines else "Its log is empty."

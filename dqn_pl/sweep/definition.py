@@ -1,21 +1,23 @@
 """The configs that a sweep file and its flags stand for."""
 
 import functools
-import itertools
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dqn_pl.config import Config, load_config
-from dqn_pl.config.files import find, read_yaml
+from dqn_pl.config import Config
+from dqn_pl.config.files import dump_yaml, find, read_yaml
 from dqn_pl.config.games import resolve_game
 from dqn_pl.config.keys import flatten, lookup, validate
 from dqn_pl.config.layers import read_layer
-from dqn_pl.config.redaction import redact
+from dqn_pl.runs.loading import load_config
+from dqn_pl.runs.migrations.configs import keys_that_were_implied
 from dqn_pl.runs.study import BASE, SETTING, cell_label
 from dqn_pl.support.errors import InputError
-from dqn_pl.sweep.schema import SET_BY_THE_SWEEP, Base, Range, SweepFile
+from dqn_pl.sweep.schema import SET_BY_THE_SWEEP, Base, Range, Setting, SweepFile
+from dqn_pl.sweep.space import Space, combinations, extremes
+
+Cell = tuple[dict[str, Any], Config]  # the keys that set it apart, and its whole config
 
 
 class Sweep:
@@ -30,13 +32,13 @@ class Sweep:
             tree = self._take(tree, flag)
         self.file = validate(SweepFile, tree)
         self._check_flags()
+        self._check_settings()
         self._folder = path.parent
         self._defaults: dict[str, Any] = {}
 
     def keep_rules_of(self, anchor_config: Mapping[str, Any]) -> None:
-        """A study that release 1.0 began goes on under that release's defaults off Atari."""
-        if anchor_config["env"].get("atari_rules", True):
-            self._defaults = {"env.atari_rules": True}
+        """A study that an earlier release began goes on under that release's defaults."""
+        self._defaults = keys_that_were_implied(anchor_config)
 
     def _take(self, tree: dict[str, Any], flag: Mapping[str, Any]) -> dict[str, Any]:
         """The file's keys after the flag. A config key joins the overrides."""
@@ -59,7 +61,8 @@ class Sweep:
 
     def _check_flags(self) -> None:
         """A flag that the cells would overwrite is refused."""
-        varied = [*({key: None} for key in self.file.varied), *self.file.settings.values()]
+        varied = [{key: None} for key in (*self.file.axes, *dict(self.file.searched))]
+        varied += [setting.fixed for setting in self.file.settings.values()]
         paths = {each.path for keys in varied for each in read_layer(keys) if not each.appends}
         for given in (each for flag in self._flags for each in read_layer(flag)):
             if given.key in SET_BY_THE_SWEEP:
@@ -67,82 +70,145 @@ class Sweep:
             if any(given.path[: len(path)] == path for path in paths):
                 raise InputError(f"--{given.key} cannot be given: the sweep varies it.")
 
-    def config(self, params: Mapping[str, Any]) -> Config:
+    def _check_settings(self) -> None:
+        """A setting's key that the search would overwrite is refused."""
+        for name, setting in self.file.settings.items():
+            fixed = {each.key for each in read_layer(setting.fixed) if not each.appends}
+            if both := fixed & {*self.file.search, *setting.search}:
+                raise InputError(f"The setting {name} cannot give {min(both)}: it is searched.")
+
+    def _setting(self, params: Mapping[str, Any]) -> Setting:
+        return self.file.settings.get(params.get(SETTING, ""), Setting())
+
+    def config(self, params: Mapping[str, Any], check_unused: bool = True) -> Config:
         """The config of one cell or candidate, before its seed and labels."""
-        setting = dict(self.file.settings.get(params.get(SETTING, ""), {}))
+        setting = self._setting(params).fixed
         keys = {key: value for key, value in params.items() if key != SETTING}
         try:
             bases = self._find_bases(keys.pop(BASE, setting.pop(BASE, self.file.base)))
-            return load_config(
-                self._defaults, *bases, self.file.overrides, *self._flags, setting, keys
-            )
+            layers = self._defaults, *bases, self.file.overrides, *self._flags, setting, keys
+            return load_config(*layers, check_unused=check_unused)
         except InputError as error:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(f"{where}{error}") from error
+
+    def space(self, params: Mapping[str, Any]) -> Space:
+        """What this cell searches. Its setting may add keys, or give a key other values."""
+        keys = self.file.search | self._setting(params).search
+        return Space(keys, lambda values: self.config({**params, **values}, check_unused=False))
+
+    def own_search(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of that which its setting gives, as flat keys."""
+        return flatten(self._setting(params).model_dump(mode="json")["search"], "search.")
 
     def _find_bases(self, base: Any) -> list[Path]:
         base = validate(Base, {} if base is None else {BASE: base}).base
         names = [base] if isinstance(base, str) else base
         return [find(name, "configs", beside=self._folder) for name in names]
 
+    def keys_in_use(self, params: dict[str, Any]) -> list[str]:
+        """The searched keys that this cell does not always turn off."""
+        corners = next(corners for cell, corners in self._checked if cell == params)
+        return [key for key in self.space(params).keys if any(key in each for each, _ in corners)]
+
     @functools.cached_property
-    def cells(self) -> list[tuple[dict[str, Any], Config]]:
-        """Every combination, its values as the config has them (1e6 as 1000000), secrets hidden."""
-        cells: dict[str, tuple[dict[str, Any], Config]] = {}
-        for typed in self._search_corners() if self.file.search else self._combinations():
-            config = self.config(typed)
-            tree: Any = config.model_dump(mode="json") | {SETTING: typed.get(SETTING)}
-            params = redact({key: _as_stored(tree, key, value) for key, value in typed.items()})
-            if repr(params) in cells and not self.file.search:
+    def corners(self) -> list[Cell]:
+        """Every cell. In a search, a cell comes once with each choice and each end of a range."""
+        return [corner for _, corners in self._checked for corner in corners]
+
+    @functools.cached_property
+    def cells(self) -> list[Cell]:
+        """Every cell once. In a search, the config is one candidate's."""
+        return [(params, corners[0][1]) for params, corners in self._checked]
+
+    @functools.cached_property
+    def _checked(self) -> list[tuple[dict[str, Any], list[Cell]]]:
+        cells: dict[str, tuple[dict[str, Any], list[Cell]]] = {}
+        refused: list[tuple[dict[str, Any], InputError]] = []
+        reasons: dict[tuple[str, str], InputError | None] = {}
+        for typed in self._combinations():
+            try:
+                candidates = self._extreme_candidates(typed, reasons)
+                configs = [self.config(typed | values) for values in candidates]
+            except InputError as error:
+                refused.append((typed, error))
+                continue
+            params = {key: _as_stored(configs[0], key, value) for key, value in typed.items()}
+            if cell_label(params) in cells:
                 raise InputError(f"The grid holds {cell_label(params)} twice.")
-            cells[repr(params)] = params, config
-            if self.file.search and not config.eval.final_games:
+            if self.file.searched and not all(config.eval.final_games for config in configs):
                 raise InputError("A tuning study needs scores: eval.final_games cannot be 0.")
-        if not cells:
-            raise InputError("exclude leaves nothing to run.")
+            corners = [params | values for values in candidates]
+            cells[cell_label(params)] = params, list(zip(corners, configs, strict=True))
+        if refused and cells:
+            rule = dump_yaml([refused[0][0]], inline=True)
+            raise InputError(f"{refused[0][1]} To run the other cells alone, add exclude: {rule}")
+        if errors := [error for _, error in refused] or [e for e in reasons.values() if e]:
+            raise errors[0]
         return list(cells.values())
 
-    def _combinations(self) -> Iterator[dict[str, Any]]:
-        axes = self.file.axes
-        cells = [
-            dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
-        ]
+    def _extreme_candidates(
+        self, cell: dict[str, Any], reasons: dict[tuple[str, str], InputError | None]
+    ) -> list[dict[str, Any]]:
+        """Notes in `reasons` why a value takes no effect, or None once it has in any cell."""
+        space, found, refusals = self.space(cell), [], []
+        for key, values in space.keys.items():
+            for value in extremes(values):
+                try:
+                    candidate = space.candidate_with(key, value)
+                    reason = InputError(f"{key} is searched, but the other keys turn it off.")
+                except InputError as error:
+                    candidate, reason = None, error
+                    refusals.append(error)
+                if candidate is None:
+                    reasons.setdefault((key, repr(value)), reason)
+                    continue
+                reasons[key, repr(value)] = None
+                if candidate not in found:
+                    found.append(candidate)
+        if refusals and not found:
+            raise refusals[0]
+        return found or [{}]
+
+    def _combinations(self) -> list[dict[str, Any]]:
+        cells = list(combinations(self.file.axes))
         for rule in self.file.exclude:
             if not any(_matches(rule, cell) for cell in cells):
                 raise InputError(f"exclude: {cell_label(rule)} matches no cell of the grid.")
-        return (c for c in cells if not any(_matches(rule, c) for rule in self.file.exclude))
-
-    def _search_corners(self) -> Iterator[dict[str, Any]]:
-        """Each choice, and each end of each range, once."""
-        ends: dict[str, list[Any]] = {
-            k: [v.low, v.high] if isinstance(v, Range) else v for k, v in self.file.search.items()
-        }
-        for key, space in self.file.search.items():
-            if isinstance(space, Range) and not space.integer:  # shows a key that takes only counts
-                ends[key].append(space.low + (space.high - space.low) / math.pi)
-        first = {key: values[0] for key, values in ends.items()}
-        for key, values in ends.items():
-            for value in values:
-                yield first | {key: value}
+        cells = [c for c in cells if not any(_matches(rule, c) for rule in self.file.exclude)]
+        if not cells:
+            raise InputError("exclude leaves nothing to run.")
+        return cells
 
 
 def _with_dotted_keys(file: Mapping[str, Any]) -> dict[str, Any]:
     tree = {key: value for key, value in file.items() if value is not None}
     if isinstance(tree.get("grid"), dict):
         tree["grid"] = flatten(tree["grid"])
-    if isinstance(tree.get("search"), dict):
-        tree["search"] = flatten(tree["search"], leaf_keys=Range.model_fields)
+    if isinstance(tree.get("settings"), dict):
+        tree["settings"] = {name: _with_flat_search(s) for name, s in tree["settings"].items()}
     if isinstance(tree.get("exclude"), list):
         tree["exclude"] = [flatten(e) if isinstance(e, dict) else e for e in tree["exclude"]]
-    return tree
+    return dict(_with_flat_search(tree))
 
 
-def _as_stored(tree: Any, key: str, typed: Any) -> Any:
+def _with_flat_search(keys: Any) -> Any:
+    """For the whole file or a setting. What is no mapping is left for the schema to refuse."""
+    if not isinstance(keys, dict) or not isinstance(search := keys.get("search", {}), dict):
+        return keys
+    dotted = {key: value for key, value in keys.items() if str(key).startswith("search.")}
+    search = search | {key.removeprefix("search."): value for key, value in dotted.items()}
+    others = {key: value for key, value in keys.items() if key not in dotted}
+    return others | {"search": flatten(search, leaf_keys=Range.model_fields)}
+
+
+def _as_stored(config: Config, key: str, typed: Any) -> Any:
+    """A grid's value as the config has it: 1e6 as 1000000, and Pong as pong."""
     if key == "env.id" and resolve_game(str(typed)).ram:
-        return f"{tree['env']['id']}-ram"  # or it would be taken for the screen's cell
+        return f"{config.env.id}-ram"  # or it would be taken for the screen's cell
     try:
-        return lookup(tree, key)
-    except LookupError:  # a key that appends, or one under per_game
+        return lookup(config.model_dump(mode="json"), key)
+    except LookupError:  # a setting, a base, a key that appends, or one under per_game
         return typed
 
 

@@ -15,7 +15,7 @@ _SHOWN = 16
 
 
 def _label(job: Job) -> str:
-    return f"{job.trial.variant}, {job.trial.game}, seed {job.trial.seed}"
+    return f"{job.config.variant}, {job.trial.game}, seed {job.trial.seed}"
 
 
 class StudyDisplay:

@@ -1,4 +1,4 @@
-"""The Optuna study, in a journal file that Optuna's own tools open."""
+"""The Optuna studies, in a journal file that Optuna's own tools open."""
 
 import os
 from pathlib import Path
@@ -23,19 +23,21 @@ class _NoLock:
         pass
 
 
-def open_study(path: Path, name: str) -> optuna.Study:
-    if path.exists():  # a kill can tear the last line, and appending to that would spoil the next
-        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
-    study = optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(str(path), _NoLock())),  # type: ignore[arg-type]
-        study_name=name,
-        direction="maximize",
-        load_if_exists=True,
-    )
-    if "format_version" not in study.user_attrs:
-        study.set_user_attr("format_version", FORMAT_VERSION)
-    check_version(study.user_attrs, path)
-    return study
+class Journal:
+    def __init__(self, path: Path) -> None:
+        if path.exists():  # a kill can tear the last line, and appending to it would spoil the next
+            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+        backend = JournalFileBackend(str(path), _NoLock())  # type: ignore[arg-type]
+        self._path, self._storage = path, JournalStorage(backend)
+
+    def study(self, name: str) -> optuna.Study:
+        study = optuna.create_study(
+            storage=self._storage, study_name=name, direction="maximize", load_if_exists=True
+        )
+        if "format_version" not in study.user_attrs:
+            study.set_user_attr("format_version", FORMAT_VERSION)
+        check_version(study.user_attrs, self._path)
+        return study
 
 
 def choice(value: Any) -> Any:

@@ -17,6 +17,7 @@ from dqn_pl.training.resources import usable_cores
 
 # A fork of a server that has done the imports starts at once. Only Linux forks safely.
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+START_SECONDS = 0.5 if START_METHOD == "forkserver" else 6.0  # about, for the dry run's hours
 
 
 class Launcher(Protocol):

@@ -1,15 +1,23 @@
 """What the coordinator asks of a study."""
 
 import abc
+import math
 from dataclasses import dataclass
 from typing import Any
 
-import optuna
-
 from dqn_pl.config import Config
+from dqn_pl.runs.checkpoint import HEADER, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.runs.study import Manifest, StudyFolder, Trial
+from dqn_pl.runs.study import Manifest, StudyFolder, Trial, cell_label
 from dqn_pl.sweep.definition import Sweep
+from dqn_pl.sweep.journal import Journal
+
+
+def short_label(params: dict[str, Any]) -> str:
+    """A cell with only the last word of each key, for the names of files."""
+    game = [params["env.id"]] if "env.id" in params else []
+    short = {key.rpartition(".")[2]: value for key, value in params.items() if key != "env.id"}
+    return " ".join([*game, cell_label(short)])
 
 
 @dataclass(eq=False)
@@ -19,27 +27,38 @@ class Job:
     run: RunFolder
 
     def outcome(self) -> dict[str, Any] | None:
-        """The summary, once the run has diverged or spent this budget."""
-        if self.run.is_finished(self.config.total_steps):
-            return self.run.result()
-        return self.run.outcome() if self.run.diverged.exists() else None
+        """The summary, once the run has diverged or finished this budget."""
+        return self.run.outcome(self.config.total_steps)
 
     def diverged(self) -> bool:
-        return self.run.diverged.exists() and not self.run.is_finished(self.config.total_steps)
+        return self.run.state(self.config.total_steps) == "diverged"
+
+    def score(self) -> float:
+        """For Optuna, which needs a number also from a run that diverged before it had one."""
+        score = (self.outcome() or {}).get("final_score")
+        return -math.inf if score is None else float(score)
+
+    def is_only_unscored(self) -> bool:
+        """Whether it was stopped with its whole budget trained."""
+        if self.outcome() or not self.run.last.exists():
+            return False
+        steps: int = read_checkpoint(self.run.last)[HEADER]["clock"]["agent_steps"]
+        return steps >= self.config.total_steps
 
 
 class Plan(abc.ABC):
-    def __init__(
-        self, sweep: Sweep, folder: StudyFolder, manifest: Manifest, study: optuna.Study
-    ) -> None:
-        self.sweep, self.folder, self.manifest, self.study = sweep, folder, manifest, study
+    def __init__(self, sweep: Sweep, folder: StudyFolder, manifest: Manifest) -> None:
+        self.sweep, self.folder, self.manifest = sweep, folder, manifest
+        self.journal = Journal(folder.journal)
+        # In the study's first order of keys, from which labels and files take their names.
+        self.cells = [({key: p[key] for key in manifest.varied}, cell) for p, cell in sweep.cells]
 
     @abc.abstractmethod
     def next_job(self) -> Job | None:
         """None if nothing can start until a running job ends, or ever."""
 
     @abc.abstractmethod
-    def ended(self, job: Job, failure: str | None) -> None:
+    def ended(self, job: Job) -> None:
         """Not called for a job that was interrupted: the next invocation resumes that."""
 
     @abc.abstractmethod

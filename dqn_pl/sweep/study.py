@@ -1,24 +1,22 @@
 """A study from its file to its last trial."""
 
-import os
+import math
 import statistics
 from typing import Any
 
 import optuna
 import torch
 
-from dqn_pl.config import redaction
 from dqn_pl.runs import storage
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.study import Manifest, StudyFolder, cell_label
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
-from dqn_pl.sweep import journal
 from dqn_pl.sweep.ablation import Ablation
 from dqn_pl.sweep.checks import Needs, check_cells, check_continues, search_space
 from dqn_pl.sweep.coordinator import Coordinator
 from dqn_pl.sweep.definition import Sweep
-from dqn_pl.sweep.local import Launcher, LocalLauncher
+from dqn_pl.sweep.local import START_SECONDS, Launcher, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
 from dqn_pl.sweep.tuning import Tuning
 from dqn_pl.training import resources, timing
@@ -30,62 +28,60 @@ _MOST_MEASUREMENTS = 8
 
 
 def _runs(sweep: Sweep) -> int:
-    file = sweep.file
-    if file.search:
-        return file.trials * len(file.seeds) + file.fresh_seeds
-    return len(sweep.cells) * len(file.seeds)
+    return len(sweep.cells) * sweep.file.runs_a_cell
 
 
 def _totals(sweep: Sweep, needs: list[Needs]) -> str:
-    each = _runs(sweep) / len(needs)
-    steps = round(each * sum(config.total_steps for _, config in sweep.cells))
+    runs = _runs(sweep)
+    steps = round(runs * statistics.fmean(config.total_steps for _, config in sweep.corners))
+    memory = terminal.size(max(need.memory for need in needs))
+    disk = terminal.size(runs * statistics.fmean(need.disk_finished for need in needs))
+    at_most = "at most " if sweep.file.searched else ""
     return (
-        f"{sweep.name}: {terminal.plural(_runs(sweep), 'run')},"
-        f" {'at most ' * bool(sweep.file.search)}{steps:,} steps in all."
-        f" Each worker needs up to about"
-        f" {terminal.size(max(n.memory for n in needs))} of memory; the finished study, about"
-        f" {terminal.size(each * sum(n.disk_finished for n in needs))} of disk."
+        f"{sweep.name}: {at_most}{terminal.plural(runs, 'run')}, {steps:,} steps in all."
+        f" Each worker needs up to about {memory} of memory; the finished study, about {disk} of"
+        " disk."
     )
 
 
-def _time_of_each_cell(sweep: Sweep, threads: int) -> list[float]:
-    """Cells share a measurement once there are many: first across games, and then across all."""
-    started = sum(os.times()[:2])  # what loading took here, it takes in each trial
-    configs, measured = [config for _, config in sweep.cells], dict[str, tuple[float, ...]]()
-    without = {"env.id"} if len(configs) > _MOST_MEASUREMENTS else set()
-    kinds = [cell_label(params, without) for params, _ in sweep.cells]
-    for kind, config in zip(kinds, configs, strict=True):
+def _seconds_a_trial(sweep: Sweep, threads: int) -> list[float]:
+    """For each cell. Many cells share measurements: first across games, and then across all."""
+    without = {"env.id"} if len(sweep.cells) > _MOST_MEASUREMENTS else set()
+    kinds = [(cell_label(params, without), config) for params, config in sweep.cells]
+    measured: dict[str, timing.Pace] = {}
+    for kind, config in kinds:
         if kind not in measured and len(measured) < _MOST_MEASUREMENTS:
             terminal.say(f"Timing {kind or sweep.name} for a few seconds.")
             measured[kind] = timing.measure(config, threads)
-    usual = tuple(map(statistics.fmean, zip(*measured.values(), strict=True)))
-    pairs = zip(kinds, configs, strict=True)
-    return [min(started, 30) + timing.estimate(c, *measured.get(k, usual)) for k, c in pairs]
+    usual = timing.Pace(*map(statistics.fmean, zip(*measured.values(), strict=True)))
+    return [measured.get(kind, usual).seconds_for(config) for kind, config in kinds]
 
 
 def _forecast(sweep: Sweep, needs: list[Needs], asked: int | None) -> str:
+    first = sweep.cells[0][1]
     try:
         launcher, workers = _local_launcher(sweep, needs, asked)
-        device = choose_device(sweep.cells[0][1])
+        device = choose_device(first)
     except InputError as error:
         return f"It cannot be timed on this machine: {error}"
-    seconds = _time_of_each_cell(sweep, max(1, resources.usable_cores() // workers))
-    rounds = -(-_runs(sweep) // workers) * max(1, workers / resources.usable_cores())
+    cores = resources.usable_cores()
+    seconds = [START_SECONDS + each for each in _seconds_a_trial(sweep, max(1, cores // workers))]
+    rounds = math.ceil(_runs(sweep) / workers) * max(1, workers / cores)
     total = max(rounds * statistics.fmean(seconds), *seconds)
-    places = [
-        f"Worker {index + 1} gets {place}."
-        for index, place in enumerate(launcher.places(sweep.cells[0][1].threads, device.type))
-    ]
-    return "\n".join(
-        [*places, f"It takes about {total / 3600:.2g} hours ({terminal.duration(total)})."]
-    )
+    places = enumerate(launcher.places(first.threads, device.type), start=1)
+    lines = [f"Worker {number} gets {place}." for number, place in places]
+    lines.append(f"It takes about {total / 3600:.2g} hours ({terminal.duration(total)}).")
+    return "\n".join(lines)
 
 
 def dry_run(sweep: Sweep, folder: StudyFolder, workers: int | None, runs_here: bool) -> None:
     check_continues(sweep, folder)
-    needs = check_cells(sweep, runs_here=False)
-    if sweep.file.search:
-        terminal.say(f"{sweep.file.trials} candidates over {', '.join(sweep.file.search)}")
+    needs = check_cells(sweep, folder, runs_here=False)
+    if sweep.file.searched:
+        for params, _ in sweep.cells:
+            keys = ", ".join(sweep.keys_in_use(params))
+            plan = f"up to {sweep.file.trials} candidates over {keys}" if keys else "no key to tune"
+            terminal.say(f"{cell_label(params) or sweep.name}: {plan}")
     else:
         terminal.say(f"{'steps':>12} {'memory':>8} {'disk':>8} {'seed':>5}  trial")
         for seed in sweep.file.seeds:
@@ -108,10 +104,10 @@ def _local_launcher(
     fit = int(free // largest)
     workers = min(asked or gpus or resources.usable_cores(), _runs(sweep))
     if workers > fit and (asked or not fit):
+        fewer = f"--workers {fit} or " if fit else ""
         raise InputError(
             f"A trial needs up to about {terminal.size(largest)} of memory, and"
-            f" {terminal.size(free)} is free."
-            f" Use {f'--workers {fit} or ' * bool(fit)}a smaller replay.capacity."
+            f" {terminal.size(free)} is free. Use {fewer}a smaller replay.capacity."
         )
     return LocalLauncher(min(workers, fit), gpus), min(workers, fit)
 
@@ -122,8 +118,8 @@ def run_study(
     """Runs what is left of the study. `slurm` holds submitit's parameters, or is None for here."""
     storage.refuse_foreign(folder.path, folder.manifest, "--sweep_dir")
     code = check_continues(sweep, folder)
-    needs = check_cells(sweep, runs_here=slurm is None)
-    params, config = sweep.cells[0]
+    needs = check_cells(sweep, folder, runs_here=slurm is None)
+    params, config = sweep.corners[0]
     launcher: Launcher
     if slurm is None:
         launcher, workers = _local_launcher(sweep, needs, workers)
@@ -133,20 +129,19 @@ def run_study(
         current = {
             "best_over": sweep.file.best_over,
             "anchor_params": params,
-            "anchor_config": redaction.redact(config.model_dump(mode="json")),
+            "anchor_config": config.model_dump(mode="json"),
             "search": search_space(sweep),
         }
         if folder.manifest.exists():
             manifest = folder.read().model_copy(update=current)
         else:
-            fixed = {"name": folder.path.resolve().name, "varied": sweep.file.varied}
+            fixed = {"name": folder.path.resolve().name, "varied": list(sweep.file.axes)}
             manifest = Manifest.model_validate(current | fixed)
             folder.write(manifest)
         SourceRecord(folder.path).write(
-            code, present_inputs(*(config for _, config in sweep.cells))
+            code, present_inputs(*(config for _, config in sweep.corners))
         )
-        study = journal.open_study(folder.journal, manifest.name)
-        plan = (Tuning if sweep.file.search else Ablation)(sweep, folder, manifest, study)
+        plan = (Tuning if sweep.file.searched else Ablation)(sweep, folder, manifest)
         terminal.say(_totals(sweep, needs))
         terminal.say(f"Running in {folder.path}, {workers} at a time.")
         Coordinator(plan, launcher, workers).run()

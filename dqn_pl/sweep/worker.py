@@ -7,8 +7,9 @@ import threading
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from dqn_pl.config import identity, load_config
+from dqn_pl.config import identity
 from dqn_pl.runs import storage
+from dqn_pl.runs.loading import load_config
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import find_user_code
 from dqn_pl.support.errors import exit_status

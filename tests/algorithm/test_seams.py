@@ -218,6 +218,7 @@ def test_the_spr_example_learns_to_predict():
     keys = {
         "model.class_path": "examples.spr.SPR",
         "replay": {"sequence_steps": 3, "capacity": 200},
+        "trainer.log_every_n_steps": 10,
     }
     run = fit(cartpole(keys, {"optimizer.lr": 5e-3}))
     first, *_, last = logged(run, "spr/loss")

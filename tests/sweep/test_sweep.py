@@ -1,6 +1,8 @@
 """Studies. Most run their trials in this process; the one that is killed has real workers."""
 
 import json
+import multiprocessing
+import re
 import shutil
 import subprocess
 import sys
@@ -27,10 +29,12 @@ from toys import callback
 
 from dqn_pl import fit, load_config, read_metrics
 from dqn_pl.config.files import read_yaml, shipped
-from dqn_pl.sweep import worker
+from dqn_pl.runs.folder import RunFolder, write_config
+from dqn_pl.runs.metrics import latest_metrics
+from dqn_pl.sweep import local, worker
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import LocalLauncher
-from dqn_pl.sweep.pruning import MedianOverSeeds
+from dqn_pl.sweep.slurm import SlurmLauncher
 
 SWEEP = "sweep", "--config", "s.yaml", "--sweep_dir", "study", "--workers", "2"
 TWO_BY_TWO = {"replay.enabled": [True, False], "model.target_network": [True, False]}
@@ -51,7 +55,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
     with subprocess.Popen([*COMMAND, *SWEEP], stdout=subprocess.DEVNULL) as coordinator:
         try:
             wait_for(lambda: len(list(Path().glob("study/trials/*/metrics.jsonl"))) >= 3)
-            workers = psutil.Process(coordinator.pid).children()
+            workers = psutil.Process(coordinator.pid).children(recursive=True)
         finally:
             coordinator.kill()
     wait_for(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
@@ -94,7 +98,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
 
 def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli, trials_in_this_process):
     Path("trouble").touch()
-    keys = {"optimizer.name": "torch.optim.SGD", "model.loss": "squared", "wandb.mode": "offline"}
+    keys = {"optimizer.name": "torch.optim.SGD", "model.loss": "squared"}
     keys["checkpoint.keep_replay"] = False
     sweep_file(
         overrides=keys | callback("FailWhileFileExists", path="trouble", lr=0.01),
@@ -104,11 +108,6 @@ def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli, trial
     assert status == 1 and "1 trial failed" in message
     assert [row["state"] for row in results("study")] == ["finished", "failed", "diverged"]
     assert "licence server" in results("study")[1]["cause"]
-    runs = [
-        wandb_run(read_wandb(folder))
-        for folder in Path().glob("study/trials/*/wandb/offline-run-*")
-    ]
-    assert sorted(run["config"]["update"]["optimizer"]["lr"] for run in runs) == [0.001, 0.01, 1e12]
     Path("trouble").unlink()
     status, out, _ = cli(*SWEEP)
     assert status == 0 and out.count(", seed 0: ") == 1
@@ -154,61 +153,7 @@ def test_an_edited_setting_is_refused_and_reordered_keys_are_the_same_study(
     assert cli(*SWEEP)[0] == 0 and results("study") == rows
 
 
-def test_tuning_averages_seeds_prunes_and_confirms_its_winner(
-    cli, trials_in_this_process, monkeypatch
-):
-    # A trial run in process is over at once, so it pauses at its first evaluation to be judged.
-    finish, paused = LocalLauncher.start, set()
-
-    def start(self, file):
-        with pytest.raises(KeyboardInterrupt):
-            fit(file, callback("SignalAt", step=160))
-        paused.add(file)
-
-    def is_running(self, file):
-        if file in paused:
-            paused.remove(file)
-            return True
-        if file not in stopped:
-            finish(self, file)
-        return False
-
-    stopped = set()
-    for name, method in {
-        "start": start,
-        "is_running": is_running,
-        "stop": lambda _, f: stopped.add(f),
-    }.items():
-        monkeypatch.setattr(LocalLauncher, name, method)
-    search = {
-        "optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True},
-        "model.mlp_hidden": [[8], [16, 16]],
-    }
-    sweep_file(search=search, seeds=[0, 1], trials=7, fresh_seeds=2)
-    assert cli(*SWEEP[:-1], 1)[0] == 0
-    trials, rows = optuna_trials(), results("study")
-    assert len(trials) == 7 and {trial.state.name for trial in trials} == {"COMPLETE", "PRUNED"}
-    best = max((t for t in trials if t.state.name == "COMPLETE"), key=lambda trial: trial.value)
-    own = {
-        r["seed"]: float(r["final_score"])
-        for r in rows
-        if r["variant"].split()[1] == str(best.number)
-    }
-    assert own.keys() == set("0123") and best.value == (own["0"] + own["1"]) / 2
-    assert load_config("study/best.yaml").optimizer.lr == best.params["optimizer.lr"]
-    assert "2 fresh seeds" in Path("study/report.html").read_text()
-    assert cli(*SWEEP)[0] == 0 and len(optuna_trials()) == 7 and results("study") == rows
-
-
-def test_a_winner_that_diverges_on_a_fresh_seed_says_so(cli, trials_in_this_process):
-    search = {"optimizer.lr": [1e-4, 1e-3]}
-    sweep_file(overrides=callback("DivergeOnSeed", seed=2), search=search, trials=1, fresh_seeds=2)
-    assert cli(*SWEEP)[0] == 0
-    for name in "best.yaml", "report.html":
-        assert "1 of those runs diverged" in Path("study", name).read_text()
-
-
-@pytest.mark.parametrize("fixture", ["studies-1", "studies-2"])
+@pytest.mark.parametrize("fixture", ["studies-1", "studies-2", "studies-3"])
 @pytest.mark.parametrize(
     ("kind", "more", "steps", "optuna_total"),
     [("ablation", {"overrides": {"total_steps": 180}}, 180, 4), ("tuning", {"trials": 2}, 120, 2)],
@@ -233,7 +178,7 @@ def test_a_study_of_every_released_format_opens_and_extends(
     [
         (
             {"grid": {"replay.enabled": [True, False], "replay.prioritized": [True]}},
-            "needs replay.enabled",
+            "exclude: [{replay.enabled: false, replay.prioritized: true}]",
         ),
         ({"grid": {"model.network": ["mlp", "nature"]}}, "needs screens"),
         ({"grid": {"optimizer.lrr": [1]}}, "Did you mean optimizer.lr?"),
@@ -259,6 +204,17 @@ def test_a_study_of_every_released_format_opens_and_extends(
         ({"overrides": {"model.loss": {"class_path": "no.Such"}}}, "no.Such"),
         ({"overrides": {"optimizer.name": "torch.optim.LBFGS"}}, "several gradients"),
         ({"overrides": {"trainer.typo": 1}}, "trainer.typo"),
+        ({"search": {"replay.n_step": {"low": 1.5, "high": 5, "integer": True}}}, "whole numbers"),
+        ({"search": {"replay.priority_exponent": [0.5, 0.6]}}, "other keys turn it off"),
+        ({"search": {"optimizer.lr": [0.1, -1]}}, "optimizer.lr=-1"),
+        ({"search": {"optimizer.lr": [0.1]}, "grid": {"optimizer.lr": [0.2]}}, "both in the grid"),
+        (
+            {"search": {"optimizer.lr": [0.1]}, "settings": {"a": {"optimizer": {"lr": 1}}}},
+            "cannot give",
+        ),
+        ({"settings": {"a": {"search": {"optimizer.lrr": [0.1]}}}}, "Did you mean optimizer.lr?"),
+        ({"settings": {"a": {"search": [1]}}}, "settings.a.search"),
+        ({"settings": {"a": {"search": {"seed": [1]}}}}, "use seeds"),
         ({"gird": {}}, "Did you mean grid?"),
         ({"overrides": {"trainer.accelerator": "tpu"}}, "no tpu device"),
     ],
@@ -349,23 +305,21 @@ def test_flags_override_a_sweep_or_are_refused(cli, refused):
     assert "Did you mean total_steps?" in refused(*SWEEP, "--total_step", 5)
 
 
-def test_a_study_notices_another_callback_and_edited_code_and_shows_no_secret(
+def test_a_study_notices_another_callback_and_edited_code_and_stores_no_secret(
     cli, refused, trials_in_this_process, monkeypatch, tmp_path
 ):
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("MY_TOKEN", "CANARY-CANARY")
     idea = "import lightning\nclass Idea(lightning.Callback):\n def __init__(s, tau, token): pass"
     Path("swept.py").write_text(idea)
-    spec = {"class_path": "swept.Idea", "init_args": {"token": "CANARY"}}
+    spec = {"class_path": "swept.Idea", "init_args": {"token": "${env:MY_TOKEN}"}}
     search = {"trainer.callbacks.0.init_args.tau": {"low": 0, "high": 1}}
     overrides = {"trainer.callbacks": [spec], "total_steps": 60}
     sweep_file(overrides=overrides, search=search, trials=1, fresh_seeds=1)
     status, out, _ = cli(*SWEEP)
     assert status == 0 and "CANARY" not in out
     files = [path for path in Path("study").rglob("*") if path.is_file()]
-    holders = [path for path in files if b"CANARY" in path.read_bytes()]
-    assert len(holders) == 4  # the config of each job and of each run, which only the owner reads
-    assert all(path.suffix == ".yaml" and path.stat().st_mode & 0o077 == 0 for path in holders)
-    assert "token was hidden" in refused("fit", "--config", "study/best.yaml")
+    assert not [path for path in files if b"CANARY" in path.read_bytes()]
 
     assert "trainer.callbacks.1" in refused(*SWEEP, "--trainer.callbacks+=toys.EndAt")
     Path("swept.py").write_text(f"{idea}\nscale = 2")
@@ -375,36 +329,49 @@ def test_a_study_notices_another_callback_and_edited_code_and_shows_no_secret(
     assert cli(*SWEEP, "--trials", 2, "--allow_code_change", "true")[0] == 0
 
 
-def test_a_lucky_seed_does_not_shield_the_next_from_pruning():
-    def trial(scores, **ended):
-        values = dict(zip((50, 100, 150, 200), scores, strict=False))
-        return optuna.trial.create_trial(intermediate_values=values, **ended)
-
-    study, running = optuna.create_study(direction="maximize"), optuna.trial.TrialState.RUNNING
-    study.add_trials([trial([40, 60, 40, 60], value=60)] * 3)
-    pruned = [
-        MedianOverSeeds(stride=100).prune(study, trial(scores, state=running))
-        for scores in ([30], [70, 0], [0, 70, 0], [0, 70, 35], [0, 200, 0])
-    ]
-    assert pruned == [True, False, True, False, False]
-
-
 def test_workers_take_a_gpu_each(monkeypatch):
     started = []
 
-    class Process:
-        def __init__(self, command, env, **_):
-            started.append(env["CUDA_VISIBLE_DEVICES"])
-
-        def poll(self):
-            return None
+    def start(process):
+        started.append(process._args[-1]["CUDA_VISIBLE_DEVICES"])
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
-    monkeypatch.setattr(subprocess, "Popen", Process)
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", start)
     launcher = LocalLauncher(workers=3, gpus=2)
     for name in "abc":
         launcher.start(Path(name))
     assert started == ["4", "6", "4"]
+
+
+def test_a_trial_started_as_on_windows_saves_when_it_is_asked_to_stop(monkeypatch):
+    monkeypatch.setattr(local, "START_METHOD", "spawn")
+    monkeypatch.setattr(sys.modules["__main__"], "__spec__", None)
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "script.py", raising=False)
+    Path("script.py").write_text("raise SystemExit('The script ran again.')")
+    (job := Path("study/jobs/a.yaml")).parent.mkdir(parents=True)
+    write_config(job, cartpole({"total_steps": 10**9, "run_dir": "run"}))
+    (launcher := LocalLauncher(workers=1, gpus=0)).start(job)
+    try:
+        wait_for(lambda: latest_metrics(RunFolder("run")) or not launcher.is_running(job))
+    finally:
+        launcher.stop(job)
+    wait_for(lambda: not launcher.is_running(job))
+    assert "Stopped and saved" in job.with_suffix(".log").read_text()
+    assert RunFolder("run").last.exists()
+
+
+def test_slurm_is_asked_about_every_partition_without_the_users_filters(monkeypatch):
+    def squeue(command, env, **_):
+        sees_it = "--all" in command and "SQUEUE_PARTITION" not in env
+        return subprocess.CompletedProcess(command, 0, launcher._name(job) if sees_it else "")
+
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    launcher, job = SlurmLauncher(Path("jobs"), {}), Path("jobs/a.yaml")
+    monkeypatch.setattr(subprocess, "run", squeue)
+    assert launcher.is_running(job)
+    with pytest.raises(ValueError, match="% in its path"):
+        SlurmLauncher(Path("100%job"), {})
 
 
 MANY_GAMES = "atari49_nature", "atari100k"
@@ -418,7 +385,7 @@ def test_every_shipped_sweep_passes_a_dry_run(cli, name, monkeypatch):
     monkeypatch.setattr("dqn_pl.training.resources._SAMPLED_FRAMES", 2)
     status, out, error = cli("sweep", "--config", name, "--dry_run", "--slurm")
     assert (status, error) == (0, "") and not list(Path().iterdir())
-    runs = out.splitlines()[-1].split()[1]
+    runs = re.search(r"([\d,]+) runs, ", out)[1]
     assert f" {runs} runs" in shipped("sweeps")[name].read_text()  # as its comment states
 
 

@@ -1,0 +1,132 @@
+"""The candidates that one cell's search can try."""
+
+import itertools
+import math
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial
+
+from dqn_pl.config import Config
+from dqn_pl.config.needs import unused_keys
+from dqn_pl.support.errors import InputError
+from dqn_pl.sweep import journal
+from dqn_pl.sweep.schema import Range, SearchKeys
+
+Values = dict[str, Any]
+_SPREAD_CANDIDATES = 5  # before TPE begins to model the scores
+_MOST_COMBINATIONS = 500  # tried for a value, to find one in which it takes effect
+_SPARE_DRAWS = 20  # from the ranges, since some may not go with the other keys
+
+
+def _distribution(space: Range | list[Any]) -> BaseDistribution:
+    if isinstance(space, list):
+        return journal.categorical(space)
+    if space.integer:
+        return IntDistribution(int(space.low), int(space.high), log=space.log)
+    return FloatDistribution(space.low, space.high, log=space.log)
+
+
+def extremes(space: Range | list[Any]) -> list[Any]:
+    """The values that are checked before a search begins."""
+    if isinstance(space, list):
+        return space
+    if space.integer:
+        return [int(space.low), int(space.high)]
+    # A fraction between the ends shows up a key that takes only whole numbers.
+    return [space.low, space.high, space.low + (space.high - space.low) / math.pi]
+
+
+def combinations(options: dict[str, list[Any]]) -> Iterator[Values]:
+    for values in itertools.product(*options.values()):
+        yield dict(zip(options, values, strict=True))
+
+
+class Space:
+    """`merge` gives the cell's config under some values, even if it makes no use of them."""
+
+    def __init__(self, keys: SearchKeys, merge: Callable[[Values], Config]) -> None:
+        self.keys, self._merge = keys, merge
+        self.distributions = {key: _distribution(space) for key, space in keys.items()}
+
+    def in_use(self, values: Values) -> Values:
+        """Without the keys that the switches turn off. Values that do not go together raise."""
+        unused = unused_keys(self._merge(values))
+        return {key: v for key, v in values.items() if ".".join(key.split(".")[:2]) not in unused}
+
+    def candidate_with(self, key: str, value: Any) -> Values | None:
+        """One in which this value takes effect. None if it is always off; else the refusal."""
+        options = {name: extremes(space) for name, space in self.keys.items()} | {key: [value]}
+        # The choices come last and so change first, since the switches are among them.
+        order = sorted(options, key=lambda name: isinstance(self.keys[name], list))
+        refusal, is_allowed = None, False
+        trials = combinations({name: options[name] for name in order})
+        for values in itertools.islice(trials, _MOST_COMBINATIONS):
+            try:
+                used, is_allowed = self.in_use(values), True
+            except InputError as error:
+                refusal = refusal or error
+                continue
+            if key in used:
+                return used
+        if refusal and not is_allowed:
+            raise refusal
+        return None
+
+    def values_of(self, trial: FrozenTrial | optuna.Trial) -> Values:
+        """As the file has them: Optuna stores a list or a mapping as text."""
+        values = dict(trial.params)
+        for key, stored in trial.params.items():
+            if isinstance(choices := self.keys[key], list):
+                values[key] = choices[int(self.distributions[key].to_internal_repr(stored))]
+        return values
+
+    def draw(self, earlier: list[FrozenTrial]) -> Values | None:
+        """A candidate that can run and is none of these, or None if the space is used up."""
+        seen = [self.values_of(trial) for trial in earlier]
+        for proposal in self._proposals(earlier):
+            try:
+                if proposal not in seen and (values := self.in_use(proposal)) not in seen:
+                    return values
+            except InputError:  # each value is allowed, but not together
+                continue
+        return None
+
+    def _sampling_study(self, earlier: list[FrozenTrial]) -> optuna.Study:
+        """One in memory, whose next trial follows from the earlier candidates alone."""
+        if len(earlier) >= _SPREAD_CANDIDATES:
+            tpe = optuna.samplers.TPESampler(seed=len(earlier), n_startup_trials=1)
+            study = optuna.create_study(sampler=tpe, direction="maximize")
+            study.add_trials(earlier)
+            return study
+        # A few random draws can all fall together, and Sobol's sequence covers a range evenly.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            study = optuna.create_study(sampler=optuna.samplers.QMCSampler(scramble=True, seed=0))
+        for _ in range(len(earlier) + 1):  # the first only shows the sampler the space
+            study.tell(study.ask(self.distributions), 0)
+        return study
+
+    def _proposals(self, earlier: list[FrozenTrial]) -> Iterator[Values]:
+        """Optuna's, which may be a repeat, and after it every combination of the choices."""
+        study = self._sampling_study(earlier)
+        rng, draws = random.Random(len(earlier)), len(earlier) + _SPARE_DRAWS
+        choices, whole_numbers = {}, {}
+        for key, space in self.keys.items():
+            if isinstance(space, list):
+                choices[key] = rng.sample(space, len(space))
+            elif space.integer:
+                numbers = range(int(space.low), int(space.high) + 1)
+                if len(numbers) <= draws:
+                    choices[key] = rng.sample(numbers, len(numbers))
+                else:  # too many to list, and more than have been tried
+                    whole_numbers[key] = rng.sample(numbers, draws)
+        for attempt in range(1 if len(choices) == len(self.keys) else draws):
+            yield (proposal := self.values_of(study.ask(self.distributions)))
+            others = {key: [numbers[attempt]] for key, numbers in whole_numbers.items()}
+            for values in combinations(others | choices):
+                yield proposal | values
