@@ -227,7 +227,7 @@ def server(monkeypatch, tmp_path_factory):
         "WANDB_ERROR_REPORTING": "false",
         "WANDB_X_DISABLE_STATS": "true",  # the system monitor asks a cloud's metadata service
         "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL": server.url,
-        "WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.1",
+        "WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "1",  # the client ignores less than a second
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)

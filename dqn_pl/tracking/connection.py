@@ -54,7 +54,7 @@ class Connection(ExitStack):
         self.next_step = 0
 
     def open(self, job_type: str, config: dict[str, Any]) -> None:
-        self._details = {"job_type": job_type, "config": (self.chosen.sweep_values or {}) | config}
+        self._job_type, self._wandb_config = job_type, (self.chosen.sweep_values or {}) | config
         if self._mode == "online":
             with storage.writing(self._folder):
                 self._lock()
@@ -113,10 +113,11 @@ class Connection(ExitStack):
                     name=where.name,
                     group=fitting_group(str(where.group)),
                     tags=where.tags,
+                    job_type=self._job_type,
+                    config=self._wandb_config,
                     resume="allow" if self._mode == "online" else None,
                     reinit="create_new",  # a run that the user has open is left alone
                     settings=settings,
-                    **self._details,
                 )
         except wandb.Error as error:
             raise self._explained(wandb_client.one_line(error), str(where.project)) from error

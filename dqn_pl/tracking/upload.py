@@ -131,7 +131,7 @@ def _summary(run: RunFolder) -> dict[str, Any]:
     outcome = run.outcome()
     if outcome is None:
         return {}
-    summary = outcome | {"diverged": run.diverged.exists()}
+    summary: dict[str, Any] = outcome | {"diverged": run.diverged.exists()}
     del summary["format_version"]
     # W&B's table of runs can show text, and not a list of records.
     summary["diagnosis"] = " ".join(finding["message"] for finding in summary.get("findings", []))
