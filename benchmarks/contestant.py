@@ -89,8 +89,8 @@ def ours(game: str, *sources: str) -> None:
     import dqn_pl
     from benchmarks.filling import fill_run, random_episodes
     from dqn_pl import envs, replay
-    from dqn_pl.accelerate import graphs
-    from dqn_pl.algorithm.policy import Player
+    from dqn_pl.algorithm import graphs
+    from dqn_pl.algorithm.actor import Actor
     from dqn_pl.callbacks.base import StepCallback
 
     is_small = not game.islower()
@@ -105,7 +105,7 @@ def ours(game: str, *sources: str) -> None:
             self.turns.at(module.clock.steps)
 
     _time(envs.Env, "step", "The environment")
-    _time(Player, "decide", "Acting")
+    _time(Actor, "_decide", "Acting")
     _time(replay.Replay, "store", "Storing")
     _time(replay.Replay, "sample", "Sampling")
     if torch.cuda.is_available():

@@ -6,14 +6,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 from torch import nn
 
 from dqn_pl import load_config, read_metrics
 from dqn_pl.algorithm.actor import Actor
-from dqn_pl.algorithm.policy import Player, Policy
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.envs import spec_of
 from dqn_pl.networks import build_network, with_kernels
@@ -90,9 +88,7 @@ def random_actor(envs, experience):
     """For a test that acts at an ε of 1. Each environment has begun its first episode."""
     for index, env in enumerate(envs):
         experience.begin_episode(index, env.reset())
-    return Actor(
-        envs, Player(Policy(SimpleNamespace(memory=None)), len(envs)), 0, asks_always=False
-    )
+    return Actor(envs, None, 0)
 
 
 def outputs_and_gradients(network, frames):

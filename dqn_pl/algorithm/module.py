@@ -13,10 +13,10 @@ from torch.nn.utils import clip_grad_norm_
 from dqn_pl.algorithm import optimizers, parts
 from dqn_pl.algorithm.checkpointing import CheckpointedModule
 from dqn_pl.algorithm.objectives import Losses, Objective
-from dqn_pl.algorithm.policy import Player, Policy
+from dqn_pl.algorithm.play_at_random import sample_frames
+from dqn_pl.algorithm.policy import Policy, decide
 from dqn_pl.algorithm.target_network import follow, frozen_copy
 from dqn_pl.config import Config
-from dqn_pl.datasets.reading import sample_frames
 from dqn_pl.networks import QNetwork, build_network, with_kernels
 from dqn_pl.networks.heads import Backup
 from dqn_pl.networks.losses import assert_shape
@@ -192,8 +192,8 @@ class DQNModule(CheckpointedModule):
 
     def build_experience(self) -> Experience:
         def q_values(observations: np.ndarray) -> np.ndarray:
-            player = Player(Policy(self.online), 1, self.noise)
-            return player.decide(observations, [0] * len(observations)).values
+            self.online.resample_noise(self.noise)
+            return decide(Policy(self.online), observations).values
 
         return parts.build_experience(self.config, self.spec, q_values)
 

@@ -10,7 +10,6 @@ from lightning.pytorch.utilities import rank_zero_only
 from dqn_pl.algorithm.actor import Actor
 from dqn_pl.algorithm.loop import TrainingLoop
 from dqn_pl.algorithm.module import DQNModule
-from dqn_pl.algorithm.policy import Player
 from dqn_pl.callbacks.annealing import Annealing
 from dqn_pl.callbacks.diagnosis import Diagnosis
 from dqn_pl.callbacks.evaluation import Evaluator
@@ -30,10 +29,14 @@ def act_as_rank_zero() -> None:
     rank_zero_only.rank = 0  # type: ignore[attr-defined]
 
 
+def _never() -> bool:
+    return False
+
+
 def _actor_of(module: DQNModule, envs: list[Env]) -> Actor:
     (policy := module.build_policy()).training = True
     must_see_all = module.has_own_policy or module.online.memory is not None
-    return Actor(envs, Player(policy, len(envs), module.noise), module.config.seed, must_see_all)
+    return Actor(envs, policy, module.config.seed, module.noise, must_see_all)
 
 
 class DQNData(lightning.LightningDataModule):
@@ -82,18 +85,18 @@ class DQNData(lightning.LightningDataModule):
         )
 
     def join(self, module: DQNModule) -> None:
-        if self.envs:
-            module.wrapper_states = self.envs[0].wrapper_states
         if not hasattr(self, "experience"):
             self.experience, self.actor = module.build_experience(), _actor_of(module, self.envs)
+        module.wrapper_states = self.actor.wrapper_states
 
-    def begin(self, module: DQNModule, interrupted: Callable[[], bool] = bool) -> None:
+    def begin(self, module: DQNModule, interrupted: Callable[[], bool] = _never) -> None:
         """Stores what comes before the first step, unless a save has been loaded."""
         self.join(module)
         if self._first_frames is not None:
+            learned = module.inherited_wrappers
             if self._config.replay.dataset or self._config.replay.offline:
-                fill(self.experience, self._config, module.spec, interrupted)
-            self._begin_episodes(self._first_frames)
+                learned = fill(self.experience, self._config, module.spec, interrupted, learned)
+            self._begin_episodes(self._first_frames | self.actor.teach_wrappers(learned))
 
     def _begin_episodes(self, first_frames: dict[int, np.ndarray]) -> None:
         for index, frame in first_frames.items():

@@ -10,7 +10,8 @@ from helpers import EDITS, atari, fitted, outputs_and_gradients, uses_kernels
 from torch import nn
 
 from dqn_pl import fit, load_agent, load_config
-from dqn_pl.envs import random_observations, spec_of
+from dqn_pl.algorithm.play_at_random import random_states
+from dqn_pl.envs import spec_of
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import build_network, with_kernels
 from dqn_pl.networks.sparse_layers import layers_on_kernels
@@ -40,7 +41,7 @@ def test_sparse_layers_give_torchs_outputs_and_gradients(game, model, batch):
     """The kernels also stand in for our scaling and flattening, so this fails if one is edited."""
     torch.manual_seed(0)
     config = load_config({"env.id": game, "model": model})
-    frames = torch.from_numpy(random_observations(config.env, 0, batch, stride=7))
+    frames = torch.from_numpy(random_states(config.env, 0, batch, stride=7)[0])
     plain = build_network(config.resolved_model, spec_of(config.env))
     plain.resample_noise(torch.Generator())
     if config.model.center_input:
@@ -89,7 +90,7 @@ def test_a_users_torso_keeps_its_class_and_its_weights_stay_plain_tensors(path, 
     assert layers_on_kernels(twin) == on_kernels
     plain = build_network(config.model, spec_of(config.env))
     plain.load_state_dict(twin.state_dict())
-    assert_alike(twin, plain, torch.from_numpy(random_observations(config.env, 0, 5, stride=9)))
+    assert_alike(twin, plain, torch.from_numpy(random_states(config.env, 0, 5, stride=9)[0]))
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 84, 84), (2, 4, 84, 7), (2, 4, 84, 100)])
