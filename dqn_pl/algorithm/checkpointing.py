@@ -104,10 +104,6 @@ class CheckpointedModule(lightning.LightningModule):
         if self.target is not None and str(self.target) != str(self.online):
             self.target = frozen_copy(self.online)
 
-    def _note_first_layers(self) -> None: ...
-
-    network_origin = "config"
-
     def match_stored_network(self, header: dict[str, Any]) -> None:
         """Stored weights need the scaling that they learned under, whatever the bounds are now."""
         stored, networks = Spec(**header["spec"]), [*filter(None, (self.online, self.target))]

@@ -3,7 +3,7 @@
 from dqn_pl.algorithm.policy import Policy
 from dqn_pl.config.named_code import named_code, require_trust
 from dqn_pl.envs.spec import Spec
-from dqn_pl.networks import build_network
+from dqn_pl.networks import build_network, with_kernels
 from dqn_pl.runs.checkpoint import HEADER, Checkpoint, builder_of, config_of, online_weights
 from dqn_pl.runs.migrations.checkpoints import repeat_edits
 from dqn_pl.support import seeds
@@ -31,8 +31,4 @@ def rebuild_policy(checkpoint: Checkpoint, trust_code: bool) -> Policy:
         network = build_network(config.resolved_model, Spec(**header["spec"]))
     repeat_edits(header, network)
     network.load_state_dict(online_weights(checkpoint))
-    return Policy(network)
-
-
-def restore_policy(checkpoint: Checkpoint, trust_code: bool) -> tuple[Policy, None]:
-    return rebuild_policy(checkpoint, trust_code), None
+    return Policy(with_kernels(network))

@@ -7,7 +7,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dqn_pl.cli import collect, evaluate, export, fit, play, push, report, runs, sweep, sync
+from dqn_pl.cli import (
+    collect,
+    evaluate,
+    examples,
+    export,
+    fit,
+    play,
+    push,
+    report,
+    runs,
+    sweep,
+    sync,
+)
 from dqn_pl.support.errors import InputError, exit_status
 from dqn_pl.support.version import __version__
 
@@ -22,6 +34,7 @@ _COMMANDS = {
     "runs": runs,
     "report": report,
     "sync": sync,
+    "examples": examples,
 }
 
 

@@ -38,6 +38,7 @@ _NEEDS = [
     ),
     Need("memory_width", "model.memory"),
     Need("munchausen_temperature munchausen_scale munchausen_floor", "model.munchausen"),
+    Need("munchausen_online", "model.munchausen"),
     Need("dueling_shares_hidden", "model.dueling"),
     Need("noisy_sigma", "model.noisy"),
     Need(

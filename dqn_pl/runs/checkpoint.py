@@ -26,7 +26,6 @@ from dqn_pl.runs.migrations.checkpoints import Checkpoint as Checkpoint
 from dqn_pl.support import plain_data, secrets, trees
 from dqn_pl.support.errors import InputError
 
-MAKE_IT_IN_A_MODULE = ""
 _FOR_RESUMING = {  # in a checkpoint or in its header
     *("generators", "logged", "metrics_bytes", "platform", "callbacks"),
     *("loops", "optimizer_states", "lr_schedulers", EXPERIENCE),

@@ -1,11 +1,14 @@
-"""The keys that `init_from` brings: its agent's game and network, unless the user names others."""
+"""The keys that a run takes from its dataset and from `init_from`, unless the user names others."""
 
+import operator
 import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+from dqn_pl.config import Config, recorded
 from dqn_pl.config.games import resolve_game
+from dqn_pl.config.keys import validate
 from dqn_pl.config.layers import Layer, is_whole, read_layer
 from dqn_pl.config.named_code import named_code, require_trust
 from dqn_pl.config.needs import in_effect
@@ -21,37 +24,60 @@ _OVER_A_RECIPE = (
     *("env.id", "env.frame_stack", "model.network", "model.mlp_hidden", "model.layer_norm"),
     "model.center_input",
 )
-_OF_ONE_GAME = ("env.kwargs", "env.mode", "env.difficulty")
+_OF_ONE_GAME = {"env.kwargs", "env.mode", "env.difficulty"}
 _HARMLESS = re.compile(r"gymnasium\.wrappers\.(?!RecordVideo)[A-Z]\w+")  # that one writes files
 
 
-def with_parent(layers: list[Layer], users: Sequence[Layer]) -> list[Layer]:
-    """The layers of a config, with those of the agent that its `init_from` names."""
-    given = {each.key: each.value for each in chain(*users) if not each.appends}
-    if not given.get("init_from") or any(map(is_whole, layers)):
+def with_inherited(layers: list[Layer], users: Sequence[Layer]) -> list[Layer]:
+    """A config's layers, with the environment of its dataset and the keys of its parent."""
+    if any(map(is_whole, layers)):  # it has inherited already, and needs neither to exist
         return layers
+    named = {each.key: each.value for each in chain(*users) if not each.appends}
+    of_dataset = _of_dataset({each.key: each.value for each in chain(*layers)}, named)
+    of_parent = _of_parent(of_dataset | named)
+    over_recipes = {key: of_parent[key] for key in _OVER_A_RECIPE if key in of_parent} | of_dataset
+    # The user's layers may come before a recipe, so whatever they set is left out of the top one.
+    taken = [each.path for each in chain(*users)]
+    top = [
+        each
+        for each in read_layer(over_recipes)
+        if not any(all(map(operator.eq, each.path, path)) for path in taken)
+    ]
+    return [read_layer(of_parent), *layers, top]
+
+
+def _of_dataset(keys: dict[str, Any], named: dict[str, Any]) -> dict[str, Any]:
+    if not keys.get("replay.dataset"):
+        return {}
+    sizing = {
+        name: keys[f"replay.{name}"] for name in ("offline", "capacity") if f"replay.{name}" in keys
+    }
+    replay = validate(Config, {"replay": sizing | {"batch_size": 1}}).replay
+    game = str(named["env.id"]) if "env.id" in named else None
+    capacity = replay.capacity if replay.offline else None
+    return recorded.keys_from(str(keys["replay.dataset"]), game, capacity)
+
+
+def _of_parent(named: dict[str, Any]) -> dict[str, Any]:
+    if not (parent := named.get("init_from")):
+        return {}
     try:
-        keys = _keys_of(str(given["init_from"]))
+        keys = _keys_of(str(parent))
     except (RunError, KeyError):  # a run with a save goes on without it, and `fit` tells a new one
-        return layers
-    if "env.id" in given and not _is_same_game(str(given["env.id"]), keys["env.id"]):
-        keys = {key: value for key, value in keys.items() if key not in _OF_ONE_GAME}
-    if "model.class_path" in given:
-        keys.pop("model.init_args", None)
-    brought = {k: v for k, v in keys.items() if k not in given and f"{k}.class_path" not in given}
+        return {}
+    unwanted = {key for key in keys if key in named or f"{key}.class_path" in named}
+    if "env.id" in named and not _is_same_game(str(named["env.id"]), keys["env.id"]):
+        unwanted |= _OF_ONE_GAME
+    if "model.class_path" in named:
+        unwanted.add("model.init_args")
+    brought = {key: value for key, value in keys.items() if key not in unwanted}
     try:
         code = [name for name in named_code(brought) if not _HARMLESS.fullmatch(name)]
-        require_trust(code, given.get("trust_code") is True)
+        require_trust(code, named.get("trust_code") is True)
     except InputError as error:
-        raise InputError(f"init_from: {given['init_from']}: {error}") from None
-    # A layer's own game decides whether its keys for Atari apply, so the lower one keeps that.
-    beneath = read_layer(brought | {"env.id": keys["env.id"]})
-    on_top = {
-        key: value
-        for key, value in brought.items()
-        if key in _OVER_A_RECIPE and not any(each.key.startswith(key) for each in chain(*users))
-    }
-    return [beneath, *layers, read_layer(on_top)]
+        raise InputError(f"init_from: {parent}: {error}") from None
+    # Off Atari, a layer's game tells that its keys for the emulator are to be left out.
+    return brought | {"env.id": keys["env.id"]}
 
 
 def _keys_of(agent: str) -> dict[str, Any]:

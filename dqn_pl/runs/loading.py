@@ -50,7 +50,7 @@ def load_config(*sources: Source, check_unused: bool = True) -> Config:
     _check_label(users, names)
     if names:
         layers.insert(0, read_layer({"recipe": "+".join(names)}))
-    config = merge(inheritance.with_parent(layers, users), users if check_unused else [])
+    config = merge(inheritance.with_inherited(layers, users), users if check_unused else [])
     if _is_its_parents_config(config, layers):
         return config.model_copy(update={"run_dir": None})
     return config

@@ -19,9 +19,6 @@ def import_class(path: str) -> Callable[..., Any]:
     return found
 
 
-resolve_arguments = secrets.fill
-
-
 def instantiate(path: str, /, *args: Any, **kwargs: Any) -> Any:
     build, kwargs = import_class(path), secrets.fill(kwargs)
     try:

@@ -6,8 +6,9 @@ from typing import Any
 
 import lightning
 
-from dqn_pl.accelerate import graphs
+from dqn_pl.algorithm import graphs
 from dqn_pl.callbacks.annealing import Annealing
+from dqn_pl.callbacks.diagnosis import Diagnosis
 from dqn_pl.callbacks.evaluation import Evaluator
 from dqn_pl.callbacks.metrics import TrainingMetrics
 from dqn_pl.callbacks.progress import ProgressDisplay
@@ -48,7 +49,7 @@ class Training:
         self._replay_bytes = resources.check_replay_fits(config, run, self._module.online, likely)
         self._start = Start(self._module, run)
         self._platform = platform.current(self._module, self._start.header.get("platform"))
-        self._evaluator = Evaluator(stop)
+        self._evaluator, self._diagnosis = Evaluator(stop), Diagnosis()
         self._saver = Saver(run, self._evaluator, stop, self._platform)
         self._wandb = WandbLogging(config, run, self._saver)
         self._trainer = build_trainer(
@@ -73,18 +74,17 @@ class Training:
 
     def _callbacks(self) -> list[lightning.Callback]:
         metrics = TrainingMetrics()
-        shown = (self._config.trainer.model_extra or {}).get("enable_progress_bar", True)
-        return [
-            *([self._start.branch] if self._start.branch else []),
-            Annealing(),
-            metrics,
+        callbacks: list[lightning.Callback] = [self._start.branch] if self._start.branch else []
+        callbacks += [Annealing(), metrics, self._diagnosis]
+        callbacks += [
             self._evaluator,
             EvaluationAsValidation(),
             VideoRecorder(self._run, self._stop),
-            *([ProgressDisplay(metrics)] if shown else []),
-            self._saver,
-            self._wandb,
         ]
+        if (self._config.trainer.model_extra or {}).get("enable_progress_bar", True):
+            callbacks.append(ProgressDisplay(metrics))
+        # Last, so that a save holds all that a step did, and W&B is sent all that it logged.
+        return [*callbacks, self._saver, self._wandb]
 
     def run_to_the_end(self, code: UserCode, inputs: dict[str, str]) -> dict[str, Any]:
         config, run, steps = self._config, self._run, self._start.steps
@@ -126,9 +126,9 @@ class Training:
         except DivergedError as error:
             divergence["message"] = messages.diverged(error, run)
         module.to(self._trainer.strategy.root_device)  # Lightning has moved it to the CPU
-        if divergence:
-            return summarize(module, self._evaluator.best, self._platform, self._stop) | divergence
-        best = self._evaluator.best_at_the_end(module)
-        summary = summarize(module, best, self._platform, self._stop)
-        write_checkpoint(run.best, best)
+        best = self._evaluator.best if divergence else self._evaluator.best_at_the_end(module)
+        summary = summarize(module, best, self._platform, self._stop) | divergence
+        summary["findings"] = self._diagnosis.conclude(module, summary, self._stop)
+        if best and not divergence:
+            write_checkpoint(run.best, best)
         return summary

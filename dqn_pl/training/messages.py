@@ -11,6 +11,7 @@ from dqn_pl.runs.checkpoint import read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal
 from dqn_pl.training.platform import emulator_processes
+from dqn_pl.training.resources import transitions_held
 
 
 def opening(
@@ -25,15 +26,14 @@ def opening(
     device = machine["device"]
     if device == "cpu":
         device = f"{machine['cpu']}, {terminal.plural(threads, 'thread')}"
-        device += "" if machine["kernels"] else ", no C kernels"
     elif device != "mps" and not graphed:
         device += ", no CUDA graphs"
     if processes := emulator_processes(config, platform):
         device += f", emulators in {processes + 1} processes"
     precision = "float32" if platform["precision"] == "32-true" else "bfloat16"
     if machine["kernels"] and precision == "bfloat16":
-        precision += " outside the C kernels"
-    replay = f"{config.replay.capacity:,} transitions, up to about {terminal.size(replay_bytes)}"
+        precision += " outside the kernels"
+    replay = f"{transitions_held(config):,} transitions, up to about {terminal.size(replay_bytes)}"
     frames = config.total_steps * config.env.frame_skip
     each = "offline, so each is an update" if config.replay.offline else f"{frames:,} frames"
     lines = {
@@ -42,7 +42,7 @@ def opening(
         **(summary_lines(config) if config.needs_environment else {}),
         "Data": config.replay.dataset,
         "Device": f"{device}, {precision}",
-        "Kernels": machine["kernels"] and machine["kernels"].partition(" (build")[0],
+        "Kernels": machine["kernels"],
         "Budget": f"{terminal.plural(config.total_steps, 'step')} ({each})",
         "Replay": replay if config.replay.enabled else "off",
         "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,

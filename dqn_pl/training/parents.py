@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 import xxhash
 
+from dqn_pl import envs
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config, identity
 from dqn_pl.datasets import files
@@ -102,8 +103,10 @@ def load_initial_weights(module: DQNModule, source: str) -> str:
     with reading_parent("init_from", source):
         parent = read_checkpoint(agent_file(source))
         check_weights_fit(parent, module)
+        module.inherited_wrappers = parent[HEADER]["wrappers"] or {}
+        if module.inherited_wrappers and module.config.needs_environment:
+            envs.check_wrapper_states(module.config.env, module.inherited_wrappers)
     module.match_stored_network(parent[HEADER])
-    module.inherited_wrappers = parent[HEADER]["wrappers"] or {}
     for network in filter(None, (module.online, module.target)):
         network.load_state_dict(online_weights(parent))
     own, saved = module.state_dict(), parent["state_dict"].items()

@@ -10,9 +10,10 @@ import psutil
 import torch
 from torch import nn
 
+from dqn_pl.algorithm.play_at_random import sample_frames
 from dqn_pl.config import Config
 from dqn_pl.config.values import ClassSpec
-from dqn_pl.datasets.reading import sample_frames, spec_of_run
+from dqn_pl.datasets.reading import Dataset, spec_of_run
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import build_network
 from dqn_pl.replay.buffer import estimate_transition_bytes
@@ -41,6 +42,12 @@ def state_bytes(config: Config) -> int:
         return 0
     floats_a_unit = 1 if config.model.memory == "gru" else 2
     return 4 * floats_a_unit * config.model.memory_width
+
+
+def transitions_held(config: Config) -> int:
+    if config.replay.offline and config.replay.dataset:
+        return Dataset(config).steps
+    return config.replay.transitions_held(config.env.num_envs)
 
 
 def checkpoint_bytes(network: nn.Module) -> int:
@@ -123,7 +130,7 @@ def check_replay_fits(
 ) -> float:
     """Returns the bytes that a full replay may take."""
     each = transition_bytes(config) + state_bytes(config)
-    needed = each * (held := config.replay.transitions_held(config.env.num_envs))
+    needed = each * (held := transitions_held(config))
     already_saved = sum(path.stat().st_size for path in run.replay.glob("*"))
     memory, disk = free_memory(), free_disk(run.path) + already_saved
     emulators = emulator_processes * _EMULATOR_PROCESS_MEMORY
@@ -135,9 +142,13 @@ def check_replay_fits(
         if needed > room:
             fits = int(float(f"{max(0.0, 0.9 * room / each):.1e}"))  # two digits, and some to spare
             # A run that has begun cannot change its capacity.
-            can_shrink = fits >= config.replay.batch_size and not run.last.exists()
+            can_shrink = fits >= config.replay.batch_size and not (
+                run.last.exists() or config.replay.offline
+            )
             what, advice = f"replay.capacity {held:,}", f"Use --replay.capacity {fits} or less."
-            if config.replay.rollout_steps:
+            if config.replay.offline:
+                what = f"The dataset of {held:,} steps"
+            elif config.replay.rollout_steps:
                 what, advice = f"A rollout of {held:,} steps", f"Make it {fits:,} or less."
             raise InputError(
                 f"{what} needs about {terminal.size(needed)} of {where}, beside the run's other"

@@ -52,11 +52,12 @@ def test_a_run_of_format_2_goes_on_as_it_would_have(name):
     if name == "loss":  # its parameter is trained from here on
         assert checkpoint(run)["state_dict"]["_loss.scale"] != scale
         return
-    assert_goes_on_as_expected(rows, EXPECTED[name])
+    assert_goes_on_as_expected(name, rows, EXPECTED[name])
 
 
-def assert_goes_on_as_expected(rows, expected):
-    for key in "train/score", "eval/held_out_max_q":  # the losses were means of fewer updates
+def assert_goes_on_as_expected(name, rows, expected):
+    # Losses were means of fewer updates, and held-out states did not use what wrappers learned.
+    for key in ["train/score"] if name == "wrapped" else ["train/score", "eval/held_out_max_q"]:
         values = [row[key] for row in rows if key in row]
         assert values == pytest.approx(expected["up_to_240"][key], rel=1e-3), key
 
@@ -79,7 +80,7 @@ def test_a_run_of_format_3_plays_and_goes_on_as_it_did(format_3, name):
     assert evaluate(agent, games=3).scores == expected["scores"]
     for steps in 180, 240:  # the second time, from what this release stored
         fit(run / "config.yaml", {"total_steps": steps})
-    assert_goes_on_as_expected(read_metrics(run), expected)
+    assert_goes_on_as_expected(name, read_metrics(run), expected)
 
 
 @pytest.mark.parametrize("name", sorted({*EXPECTED_3} - {"secret", "flattened", "categorical"}))

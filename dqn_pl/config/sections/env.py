@@ -68,9 +68,5 @@ class EnvConfig(Section):
     def _null_is_none(cls, value: Any) -> Any:
         return "none" if value is None else value
 
-    @property
-    def atari_rules(self) -> bool:
-        return self.release_1_encoder
-
     def __hash__(self) -> int:
         return hash(self.id)  # pydantic's own fails on kwargs and wrappers

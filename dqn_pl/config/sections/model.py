@@ -65,6 +65,8 @@ class ModelConfig(Section):
     """The weight α of the added term."""
     munchausen_floor: Real = Field(default=-1.0, le=0)
     """τ ln π is clipped here from below."""
+    munchausen_online: bool = False
+    """Take the added term from the online network's own pass, which saves a pass."""
     cql_weight: Real = Field(default=0.0, ge=0)
     """The weight of conservative Q-learning's penalty, for fixed data (Kumar et al. 2020)."""
     dueling: bool = False
