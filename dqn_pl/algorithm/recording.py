@@ -82,6 +82,6 @@ class LoggedValues:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """A resume repeats the hooks of the step at which it was saved, but not their rows."""
         self._in_last_update = set(state["update"])
-        self._unrecorded = {name: list(each) for name, each in state.get("unrecorded", {}).items()}
+        self._unrecorded = {name: list(each) for name, each in state["unrecorded"].items()}
         self._step = state["steps"]
         self._in_step, self._before_resume = set(state["step"]), set(state["step"])

@@ -10,9 +10,10 @@ from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.evaluate import Evaluation, play_episodes
 from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule
-from dqn_pl.algorithm.policy import Player, Policy
+from dqn_pl.algorithm.play_at_random import random_states
+from dqn_pl.algorithm.policy import Policy, decide
 from dqn_pl.callbacks.base import Periodic, never, record
-from dqn_pl.envs import masks, random_states
+from dqn_pl.envs import masks
 from dqn_pl.replay import Episode
 from dqn_pl.runs.checkpoint import HEADER
 from dqn_pl.support import seeds
@@ -65,13 +66,16 @@ class Evaluator(Periodic):
     def _held_out_max_q(self, agent: Agent) -> float:
         """The mean of max Q over fixed states of random play. Any memory starts empty in each."""
         config = agent.config
-        if self._held_out is None:  # the seed alone decides them, so they need no saving
+        # The seed decides them, so they need no saving. They change as wrappers learn.
+        if self._held_out is None or agent.wrapper_states:
             seed, count = seeds.derive(config.seed, "held-out"), config.eval.held_out_states
             with seeds.seeded(seed):
-                self._held_out = random_states(config.env, seed, count, _HELD_OUT_STRIDE)
+                self._held_out = random_states(
+                    config.env, seed, count, _HELD_OUT_STRIDE, agent.wrapper_states
+                )
         states, legal = self._held_out
         batches, policy = np.split(states, range(100, len(states), 100)), Policy(agent.network)
-        q = np.concatenate([Player(policy, len(batch)).decide(batch).values for batch in batches])
+        q = np.concatenate([decide(policy, batch).values for batch in batches])
         return float(masks.legal_only(q, legal).max(1).mean())
 
     def best_at_the_end(self, module: DQNModule) -> dict[str, Any]:

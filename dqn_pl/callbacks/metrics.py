@@ -178,8 +178,6 @@ class TrainingMetrics(Periodic):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         self.recent_scores.extend(state_dict["scores"])
-        if "sums" in state_dict:  # format 3
-            return
         self._for_the_row.totals = dict(state_dict["for_the_row"])
         self._waiting.update({name: [tensor] for name, tensor in state_dict["waiting"].items()})
         if state_dict["states"]:

@@ -11,6 +11,7 @@ from helpers import assert_same_run, summary
 from toys import callback
 
 from dqn_pl import DQNModule, Replay, fit, load_config
+from dqn_pl.support.errors import DivergedError
 
 
 class Cue(gymnasium.Env):
@@ -95,8 +96,7 @@ class OneAtMost(Replay):
 
 class Idle(DQNModule):
     def build_experience(self):
-        config = self.config
-        return OneAtMost(config.replay, config.env, self.spec, config.model.gamma, config.seed)
+        return OneAtMost(self.config, self.spec)
 
 
 NARROW = {"model.value_min": -10, "model.value_max": 10}
@@ -175,7 +175,7 @@ def test_no_false_alarm(keys):
 
 def test_a_run_whose_loss_is_no_longer_finite_keeps_the_finding():
     config = small(callback("DivergeOnSeed", seed=0), {"run_dir": "run"})
-    with pytest.raises(RuntimeError, match="no longer finite"):
+    with pytest.raises(DivergedError, match="no longer finite"):
         fit(config)
     with open("run/diverged.json") as file:
         assert [one["kind"] for one in json.load(file)["findings"]] == ["values_diverge"]
