@@ -148,6 +148,8 @@ class Connection(ExitStack):
 
     def finish(self, summary: Mapping[str, Any], exit_code: int) -> None:
         self.run.summary.update(dict(summary))
+        if self.next_step:  # the client drops it from a run that is opened and gets no row
+            self.run.summary["_step"] = self.next_step - 1
         try:
             self.run.finish(exit_code)
         except TimeoutError:

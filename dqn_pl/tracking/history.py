@@ -90,8 +90,9 @@ def steps_in(wandb_run: str, next_step: int, summary: Mapping[str, Any], run: Ru
     steps = Steps(run)
     if steps.wandb_run not in (None, wandb_run):  # it goes to another project now
         steps.release_from(0)
-    if steps.wandb_run != wandb_run and "agent_steps" in summary and "_step" in summary:
-        _pass_over_unknown_lines(steps, run, summary["agent_steps"], summary["_step"] + 1)
+    if steps.wandb_run != wandb_run and "agent_steps" in summary:
+        lines = summary.get("_step", next_step - 1) + 1  # the summary may lag behind the rows
+        _pass_over_unknown_lines(steps, run, summary["agent_steps"], lines)
     steps.wandb_run = wandb_run
     steps.release_from(next_step)
     steps.save()

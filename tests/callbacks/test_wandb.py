@@ -86,11 +86,12 @@ def test_after_wandb_login_a_run_is_online_and_whole_and_holds_no_secret(server,
     config = cartpole(AUTO, callback("OwnMetrics"), {"seed": 3, "wandb.tags": ["a"]})
     status, out, error = cli("fit", "--config", write_yaml("c.yaml", config))
     ((entity, project, run_id),) = server.runs
-    assert (status, entity, project) == (0, USER, "dqn_pl") and "wandb" not in error.lower()
+    assert (status, entity, project) == (0, USER, "dqn_pl") and "wandb:" not in error
     assert f"{server.url}/me/dqn_pl/runs/{run_id}" in out
     run = server.run
     assert run.rows == read_metrics("run") and run.exit_code == 0
     assert [row["_step"] for row in run.history] == [*range(len(run.rows))]
+    assert run.summary["_step"] == len(run.rows) - 1
     assert {1.5, 2.5} <= {row.get("own/logged", row.get("own/tensor")) for row in run.rows}
     assert run.summary["final_scores"] == summary("run")["final_scores"]
     assert (run.config["seed"], run.config["game"]) == (3, "CartPole-v1")

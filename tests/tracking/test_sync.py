@@ -157,7 +157,9 @@ def test_a_sweep_gets_its_runs_its_report_and_its_view_once(server, cli):
     assert len(server.views) == len(report.rows) == 1
 
 
-def test_a_sweep_is_compared_even_if_one_trial_cannot_be_sent(server, cli):
+def test_a_sweep_is_compared_even_if_one_trial_cannot_be_sent(server, monkeypatch, cli):
+    undrawn = SimpleNamespace(trials=[["seed"], [0]], cells=[["score"], [1]], figures={})
+    monkeypatch.setattr("dqn_pl.report.write_report", lambda *_, **__: undrawn)
     sweep = released("studies-1/ablation", "study")
     (min(sweep.glob("trials/*")) / "wandb.json").write_text("{")
     status, out, error = cli("sync", sweep)
