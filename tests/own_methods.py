@@ -13,6 +13,8 @@ def method(name, /, **init_args):
 
 
 class Scaled(DQNModule):
+    only_changes_learning = True
+
     def __init__(self, config, by):
         super().__init__(config)
         self.save_hyperparameters()
@@ -76,3 +78,17 @@ class Normalised(DQNModule):
     def __init__(self, config):
         super().__init__(config)
         torch.nn.utils.parametrizations.weight_norm(self.online.head.layers.hidden[0])
+
+
+class ExtraLayer(DQNModule):
+    def build_network(self):
+        network = super().build_network()
+        network.reward = torch.nn.Linear(16, 1)
+        return network
+
+
+class Undeclared(Scaled):
+    """A declaration is not inherited, since a subclass may change more than its base."""
+
+    def __init__(self, config):
+        super().__init__(config, by=1)

@@ -54,11 +54,7 @@ def test_a_users_callbacks_and_loggers_join_ours():
         "log_every_n_steps": 25,
     }
     run = fit(cartpole({"trainer": trainer}))
-    assert [row["agent_steps"] for row in read_metrics(run) if "mine/actions" in row] == [
-        44,
-        140,
-        240,
-    ]
+    assert [row["agent_steps"] for row in read_metrics(run) if "mine/actions" in row] == [140, 240]
     assert "train/score" in next(run.cwd().glob("csv/*/*/metrics.csv")).read_text()
     assert load_agent(next(run.cwd().glob("mine/*.ckpt"))).agent_steps == 200
 

@@ -78,17 +78,13 @@ class CheckpointedModule(lightning.LightningModule):
         return found
 
     @classmethod
-    def check_arguments(cls, arguments: dict[str, Any]) -> None:
-        try:
-            inspect.signature(cls).bind("config", **arguments)
-        except TypeError as error:
-            raise InputError(f"model.init_args: cannot build {cls.__name__}: {error}.") from error
-
-    @classmethod
     def build(cls, config: Config, /, **arguments: Any) -> Self:
         """This class, from a config and its `model.init_args`."""
         arguments = secrets.fill(config.model.init_args) | arguments
-        cls.check_arguments(arguments)
+        try:
+            inspect.signature(cls).bind(config, **arguments)
+        except TypeError as error:
+            raise InputError(f"model.init_args: cannot build {cls.__name__}: {error}.") from error
         module = cls(config, **arguments)
         module.finish_building()
         return module

@@ -137,9 +137,6 @@ def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
         raise InputError(f"{where} is not YAML text: {str(error).splitlines()[0]}.") from error
 
 
-parse_flag = parse_yaml
-
-
 def read_yaml(path: Path, stored: bool = False) -> dict[str, Any]:
     """A key that starts with x- is left out: it only holds anchors."""
     try:

@@ -51,7 +51,6 @@ class SourceRecord:
         if saved["own"]:
             found[f"dqn_pl {saved['release']}"] = identity.fingerprint(saved["own"])
         found |= {f"registration of {name}": one for name, one in saved["registrations"].items()}
-        found |= {name: one for name, one in saved["inputs"].items() if name.startswith("replay.")}
         return {name: one for name, one in found.items() if one}
 
     def changes(self, code: UserCode) -> Iterator[str]:
@@ -73,15 +72,9 @@ class SourceRecord:
 
     def other_inputs(self, inputs: Mapping[str, str]) -> list[str]:
         """Each is a config key and its path, with a digest of the weights or the data there."""
-        saved, changed = self._read(), []
-        for name, now in inputs.items():
-            if name.startswith("replay."):
-                old = saved["inputs"].get(name)
-            else:
-                old = saved["inputs"].get(name, saved["origin"])
-            if old not in (None, now):
-                changed.append(f"what is at {name} has changed")
-        return changed
+        saved = self._read()["inputs"]
+        changed = [name for name, now in inputs.items() if saved.get(name, now) != now]
+        return [f"what is at {name} has changed" for name in changed]
 
     def has_other_script(self, code: UserCode) -> bool:
         return self._read()["files"].get(SCRIPT) not in (None, code.digests.get(SCRIPT))
@@ -100,10 +93,7 @@ class SourceRecord:
                 " would run. Restart Python, or reload the module."
             )
 
-    def write(
-        self, code: UserCode, inputs: Mapping[str, str] = {}, origin: str | None = None
-    ) -> None:
-        """`origin` is the digest of the weights that a new run starts from."""
+    def write(self, code: UserCode, inputs: Mapping[str, str] = {}) -> None:
         record = self._read()
         is_mixed = any(self.changes(code))
         if is_mixed:  # results of both are in the folder now, so it equals neither
@@ -126,10 +116,10 @@ class SourceRecord:
         record["data"] = {name: code.data.get(name, old) for name, old in data.items()}
         record["registrations"] |= code.registrations
         record["inputs"] = {**inputs, **record["inputs"]}  # those that it began with
-        record |= {"origin": origin or record["origin"], "release": __version__, "own": _OWN}
+        record |= {"release": __version__, "own": _OWN}
         storage.write_json(self._file, record | {"fingerprint": _fingerprint(record)})
 
 
 def _fingerprint(record: dict[str, Any]) -> str:
-    parts = [record["files"], record.get("data", {}), record["origin"], record["replaced"]]
+    parts = [record["files"], record.get("data", {}), record["inputs"], record["replaced"]]
     return identity.fingerprint(parts) if any(parts) else ""

@@ -31,7 +31,8 @@ from dqn_pl.training.checkpoint_io import RunCheckpointIO
 from dqn_pl.training.checks import build_checked
 from dqn_pl.training.data import DQNData, act_as_rank_zero
 from dqn_pl.training.loggers import RunLogger, hide_secret_hyperparameters
-from dqn_pl.training.start import Start
+from dqn_pl.training.start import StartingPoint
+from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.training.summary import summarize
 from dqn_pl.training.trainer import build_trainer
 
@@ -47,7 +48,7 @@ class Training:
         # Checked before the save fills memory, and so without the thread count that it recorded.
         likely = platform.emulator_processes(config, platform.current(self._module, None))
         self._replay_bytes = resources.check_replay_fits(config, run, self._module.online, likely)
-        self._start = Start(self._module, run)
+        self._start = StartingPoint(self._module, run)
         self._platform = platform.current(self._module, self._start.header.get("platform"))
         self._evaluator, self._diagnosis = Evaluator(stop), Diagnosis()
         self._saver = Saver(run, self._evaluator, stop, self._platform)
@@ -88,7 +89,8 @@ class Training:
 
     def run_to_the_end(self, code: UserCode, inputs: dict[str, str]) -> dict[str, Any]:
         config, run, steps = self._config, self._run, self._start.steps
-        self._start.prepare_folder(code, inputs)
+        self._start.prepare_folder()
+        SourceRecord(run.path).write(code, inputs)
         terminal.say(
             messages.opening(config, run, self._platform, self._replay_bytes, steps, self._graphed)
         )
@@ -120,7 +122,7 @@ class Training:
 
     def _train_and_score(self) -> dict[str, Any]:
         module, run, divergence = self._module, self._run, {}
-        save = run.last if self._start.header else None  # the loader is given it by `Start`
+        save = run.last if self._start.header else None  # RunCheckpointIO has it in memory
         try:
             self._trainer.fit(module, datamodule=self._data, ckpt_path=save)
         except DivergedError as error:

@@ -22,7 +22,6 @@ from dqn_pl.support.errors import InputError
 from dqn_pl.training.parents import (
     check_weights_fit,
     reading_parent,
-    weights_digest,
 )
 
 # Stored transitions hold discounted, clipped returns, in a ring of one size with one sampler.
@@ -92,17 +91,16 @@ class Branch(StepCallback):
         self.rows = b""  # the parent's metrics, up to its save
         self._averages: list[dict[str, Any]] = []
 
-    def load(self, module: DQNModule, source: str) -> tuple[Checkpoint, str]:
-        """The save to resume from, and the digest of the parent's weights."""
+    def load(self, module: DQNModule, source: str) -> Checkpoint:
+        """The save to resume from."""
         check_branch(module, source)
         with reading_parent("branch_from", source):
             parent = RunFolder(source)
             save = _load_whole(parent)
             _check(save, module)  # a live parent may have saved since
             self.rows = MetricsFile(parent.metrics).first(save[HEADER]["metrics_bytes"])
-            origin = weights_digest(save)
             self._rewrite(save, module)
-        return save, origin
+        return save
 
     def _rewrite(self, save: Checkpoint, module: DQNModule) -> None:
         config, changes = module.config, identity.changes(config_of(save), module.config)

@@ -7,6 +7,7 @@ from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.config import Config
 from dqn_pl.config.keys import as_tree
 from dqn_pl.datasets.reading import spec_of_run
+from dqn_pl.replay.samplers import build_sampler
 from dqn_pl.support import secrets
 from dqn_pl.training import resources
 from dqn_pl.training.branch import check_branch
@@ -20,6 +21,8 @@ def build_checked(config: Config) -> DQNModule:
     resources.check_network_fits(config, spec_of_run(config))
     module = build_module(config)
     module.configure_optimizers()
+    if config.replay.sampler:
+        build_sampler(config)
     if config.log.video_every_steps:
         envs.check_draws(config.env)
     if config.eval.env:

@@ -9,7 +9,6 @@ from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support.errors import InputError
-from dqn_pl.training.parents import refuse_parents_folder
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +31,15 @@ def choose(config: Config, code: UserCode) -> RunFolder:
             log.warning(
                 f"{why}. So this trains anew, beside {first.path}, unless run_dir names that."
             )
-    refuse_parents_folder(config, run)
+    for key, parent in ("init_from", config.init_from), ("branch_from", config.branch_from):
+        if parent and _is_within(run, RunFolder(parent)):
+            raise InputError(f"{key} never changes {parent}. Choose a run_dir outside it.")
     storage.refuse_foreign(run.path, run.marker, "run_dir")
     return run
+
+
+def _is_within(run: RunFolder, parent: RunFolder) -> bool:
+    return parent.marker.exists() and run.path.resolve().is_relative_to(parent.path.resolve())
 
 
 def check_takeover(run: RunFolder, config: Config, code: UserCode, inputs: dict[str, str]) -> None:

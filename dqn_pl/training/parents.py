@@ -35,17 +35,6 @@ def reading_parent(key: str, path: str) -> Iterator[None]:
         raise InputError(f"{key}: {path} is damaged, or is not a dqn_pl checkpoint.") from error
 
 
-def refuse_parents_folder(config: Config, run: RunFolder) -> None:
-    for key, parent in ("init_from", config.init_from), ("branch_from", config.branch_from):
-        folder = parent and RunFolder(parent)
-        if folder and folder.marker.exists() and _is_within(run.path, folder.path):
-            raise InputError(f"{key} never changes {parent}. Choose a run_dir outside it.")
-
-
-def _is_within(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
-
-
 def check_weights_fit(parent: Checkpoint, module: DQNModule) -> None:
     old, new = Spec(**parent[HEADER]["spec"]), module.spec
     if old.num_actions != new.num_actions:
@@ -75,9 +64,9 @@ def _shapes_the_network(key: str) -> bool:
     return section == "model" and name.partition(".")[0] in (*NETWORK_KEYS, "class_path")
 
 
-def weights_digest(checkpoint: Checkpoint) -> str:
+def _weights_digest(path: Path) -> str:
     digest = xxhash.xxh3_64()
-    for weight in online_weights(checkpoint).values():
+    for weight in online_weights(read_checkpoint(path)).values():
         digest.update(weight.flatten().contiguous().view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
@@ -88,18 +77,17 @@ def present_inputs(*configs: Config) -> dict[str, str]:
     for branch, init, data in {(c.branch_from, c.init_from, c.replay.dataset) for c in configs}:
         with suppress(RunError, KeyError):
             if branch:
-                inputs[f"branch_from {branch}"] = weights_digest(
-                    read_checkpoint(RunFolder(branch).last)
-                )
+                inputs[f"branch_from {branch}"] = _weights_digest(RunFolder(branch).last)
             elif init:
-                inputs[f"init_from {init}"] = weights_digest(read_checkpoint(agent_file(init)))
+                inputs[f"init_from {init}"] = _weights_digest(agent_file(init))
         with suppress(InputError):
-            inputs |= {f"replay.dataset {data}": files.digest(data)} if data else {}
+            if data:
+                inputs[f"replay.dataset {data}"] = files.digest(data)
     return inputs
 
 
-def load_initial_weights(module: DQNModule, source: str) -> str:
-    """Gives both networks, and any layers in common, an agent's weights. Returns their digest."""
+def load_initial_weights(module: DQNModule, source: str) -> None:
+    """Gives both networks, and any layers in common, an agent's weights."""
     with reading_parent("init_from", source):
         parent = read_checkpoint(agent_file(source))
         check_weights_fit(parent, module)
@@ -112,4 +100,3 @@ def load_initial_weights(module: DQNModule, source: str) -> str:
     own, saved = module.state_dict(), parent["state_dict"].items()
     others = {k: w for k, w in saved if k in own and own[k].shape == w.shape}
     module.load_state_dict({k: w for k, w in others.items() if not k.startswith("target.")}, False)
-    return weights_digest(parent)

@@ -8,45 +8,41 @@ from dqn_pl.runs import earlier
 from dqn_pl.runs.checkpoint import HEADER, Checkpoint, config_of, load_run
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
-from dqn_pl.runs.sources import SourceRecord
-from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support.errors import InputError
 from dqn_pl.tracking import history
 from dqn_pl.training.branch import Branch
 from dqn_pl.training.parents import load_initial_weights
 
 
-class Start:
+class StartingPoint:
     """Building it reads and checks, and writes nothing. A run with a save needs no parent."""
 
     def __init__(self, module: DQNModule, run: RunFolder) -> None:
         self._config, self._run = module.config, run
-        self._origin: str | None = None
+        self._save: Checkpoint | None = None
         self.branch: Branch | None = None
-        self._save = self._last_save() if run.last.exists() else self._from_a_parent(module)
+        if run.last.exists():
+            self._save = load_run(run)
+            # config.yaml may itself have been edited, so the checkpoint has the last word.
+            identity.require_same(config_of(self._save), self._config, run.last)
+        else:
+            self._begin_anew(module)
         self.header: dict[str, Any] = dict(self._save[HEADER]) if self._save else {}
         self.steps: int = self.header["clock"]["agent_steps"] if self._save else 0
 
-    def _last_save(self) -> Checkpoint:
-        save = load_run(self._run)
-        # config.yaml may itself have been edited, so the checkpoint has the last word.
-        identity.require_same(config_of(save), self._config, self._run.last)
-        return save
-
-    def _from_a_parent(self, module: DQNModule) -> Checkpoint | None:
-        config, run, save, inherited_rows = self._config, self._run, None, b""
+    def _begin_anew(self, module: DQNModule) -> None:
+        config, run, inherited_rows = self._config, self._run, b""
         if config.branch_from:
             self.branch = Branch()
-            save, self._origin = self.branch.load(module, config.branch_from)
+            self._save = self.branch.load(module, config.branch_from)
             inherited_rows = self.branch.rows
         elif config.init_from:
-            self._origin = load_initial_weights(module, config.init_from)
+            load_initial_weights(module, config.init_from)
         rows = run.metrics.read_bytes() if run.metrics.exists() else b""
         if run.summary.exists() or not inherited_rows.startswith(rows):
             raise InputError(f"{run.last} is missing, so the run there cannot go on.")
-        return save
 
-    def prepare_folder(self, code: UserCode, inputs: dict[str, str]) -> None:
+    def prepare_folder(self) -> None:
         """Call with the lock held."""
         run, metrics = self._run, MetricsFile(self._run.metrics)
         if self._save and not self.branch:
@@ -54,7 +50,6 @@ class Start:
             metrics.rewind(self.header["metrics_bytes"])
             earlier.keep_result(run, self._save)
         run.begin(self._config)
-        SourceRecord(run.path).write(code, inputs, self._origin)
         if self.branch:
             metrics.replace(self.branch.rows)
 

@@ -19,8 +19,8 @@ STATES = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 def test_it_gets_its_arguments_and_what_it_logs_is_recorded():
     plain, same, other = fit(cartpole()), *(fit(cartpole(method("Scaled", by=n))) for n in (1, 2))
     assert same_weights(plain, same) and not same_weights(plain, other)
-    assert [row["mine/by"] for row in read_metrics(other) if "mine/by" in row] == [2, 2]
-    assert load_agent(other).agent_steps  # its network is ours, so its code is not needed
+    assert [row["mine/by"] for row in read_metrics(other) if "mine/by" in row] == [2]
+    assert load_agent(other).agent_steps  # it declares that it only changes learning
 
 
 def test_it_resumes_exactly_with_its_own_layers_state_and_random_numbers():
@@ -57,17 +57,15 @@ def test_a_mistake_is_named_before_a_folder_is_made(keys, cause, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_edited_activation_reaches_the_target_network_and_a_callback_may_not_make_it():
+def test_an_edited_activation_reaches_the_target_network():
     last = fit(cartpole(method("TanhNetwork"))) / "checkpoints/last.ckpt"
     module = DQNModule.load_from_checkpoint(last, trust_code=True)
     assert isinstance(module.target.head.layers.hidden[2], torch.nn.Tanh)
-    with pytest.raises(ValueError, match="Make such changes in a DQNModule"):
-        fit(cartpole(callback("SwapActivation")))
 
 
-@pytest.mark.parametrize("name", ["Hooked", "Normalised", "TanhNetwork"])
-def test_a_network_that_needs_the_users_code_is_loaded_with_it_or_not_at_all(name):
-    last = fit(cartpole(method(name))) / "checkpoints/last.ckpt"
+@pytest.mark.parametrize("name", ["Hooked", "Normalised", "TanhNetwork", "ExtraLayer", "Undeclared"])
+def test_a_subclass_builds_its_agent_and_so_needs_trust(name):
+    last = fit(cartpole(method(name), {"total_steps": 60})) / "checkpoints/last.ckpt"
     with pytest.raises(ValueError, match=f"own_methods.{name}"):
         load_agent(last)
     module = DQNModule.load_from_checkpoint(last, trust_code=True)
@@ -96,6 +94,17 @@ def test_in_a_users_trainer_hyperparameters_are_saved_without_pickle():
     trainer.fit(Scaled(config, by=5), datamodule=DQNData(config))
     trainer.save_checkpoint("own.ckpt")
     assert Scaled.load_from_checkpoint("own.ckpt").by == 5
+
+
+def test_a_subclass_in_a_users_trainer_is_named_by_its_checkpoint():
+    config = cartpole({"total_steps": 60})
+    trainer = lightning.Trainer(logger=False, enable_progress_bar=False)
+    trainer.fit(module := TanhNetwork(config), datamodule=DQNData(config))
+    trainer.save_checkpoint("own.ckpt")
+    with pytest.raises(ValueError, match=r"own_methods\.TanhNetwork"):
+        load_agent("own.ckpt")
+    q = load_agent("own.ckpt", trust_code=True).q_values(STATES)
+    np.testing.assert_array_equal(q, module.policy(STATES))
 
 
 def test_a_users_trainer_must_be_given_the_class_that_the_config_names():

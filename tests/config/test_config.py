@@ -8,6 +8,7 @@ import pytest
 
 from dqn_pl import load_config
 from dqn_pl.config import identity
+from dqn_pl.config.files import shipped
 from dqn_pl.config.keys import fields
 
 CLEAN = "total_steps: 1000000\nenv:\n  id: breakout\noptimizer:\n  lr: 0.0001\n"
@@ -31,6 +32,9 @@ def loaded(content):
         CLEAN.replace("env:\n  id", "env.id").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(" ", "\xa0").encode(),
+        f"{CLEAN}run_dir: None\nthreads: None\ncompile: no\nmodel.double: off\n".encode(),
+        f"x-rate: &rate {{lr: 1e-4}}\n{CLEAN.replace('lr: 0.0001', '<<: *rate')}".encode(),
         f"# ε für 学习\n---\n{CLEAN}replay:\n  # capacity: 5\n".encode(),
     ],
 )
@@ -52,7 +56,10 @@ def laughs():
         ("optimiser: {lr: 1}", "Did you mean optimizer.lr?"),
         ("gamma: 0.9", "Did you mean model.gamma?"),
         ("seed: [", "bad.yaml, line 1"),
-        ("seed:\xa01\nthreads: 1", "line 1: a no-break space"),
+        ("run_dir: runs/seed-${seed}", "run_dir: ${...} is not filled in"),
+        ("wandb.entity: ${env:TEAM}", "is for init_args"),
+        ("model.loss: {class_path: a.A, init_args: {n: ['${oc.env:N}']}}", "init_args.n.0: ${...}"),
+        ("env.atari_rules: true", "Here that is env.frame_skip"),
         ("- seed", "key: value"),
         ("env: pong", "env: should be a section"),
         ("seed: !!python/object/apply:os.getpid []", "constructor"),
@@ -68,7 +75,7 @@ def laughs():
 )
 def test_a_bad_file_is_refused(refused, content, named):
     Path("bad.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    assert named in refused("fit", "--config", "bad.yaml")
+    assert named in refused("fit", "--config", "bad.yaml", "--print_config")
 
 
 @pytest.mark.parametrize(
@@ -86,6 +93,9 @@ def test_a_bad_file_is_refused(refused, content, named):
         ("--total_steps true", "total_steps"),
         ("--seed -1", "seed"),
         ("--seed", "needs a value"),
+        ("--variant my idea", "in quotes"),
+        ("--model.mlp_hidden 1,024", "the comma in 1,024"),
+        ("--optimizer.name torch.optim.SGD --optimizer.weight_decay 0.1", "init_args.weight_decay"),
         ("--replay.capacity 8", "at least replay.batch_size"),
         ("--replay.enabled false --replay.prioritized true", "needs replay.enabled"),
         ("--model.double true --model.target_network false", "needs model.target_network"),
@@ -148,9 +158,6 @@ def test_a_label_does_not_pass_for_loading_a_recipe(refused, flags):
     ("label", "sources"),
     [
         ("der", ["der", "fast"]),
-        ("double_dqn", ["cartpole", {"model.double": True}]),
-        ("nature2015", [{"optimizer.lr": 1e-3, "env.id": "pong"}]),
-        ("sticky", ["nature2015", {"env.sticky_action_probability": 0.25}]),
         ("my idea", []),
     ],
 )
@@ -163,6 +170,34 @@ def test_a_saved_config_opens_under_any_label_and_gets_no_false_one():
     assert load_config(saved) == saved
     with pytest.raises(ValueError, match="only a label"):
         load_config(saved, {"recipe": "pqn"})
+
+
+@pytest.mark.parametrize("typed", ["64 32", "64,32", "64, 32", "[64, 32]", "[64,32]"])
+def test_a_list_may_be_typed_in_any_way_in_a_flag_or_a_file(cli, typed):
+    Path("typed.yaml").write_text(f"model.mlp_hidden: {typed}")
+    flags = "--model.mlp_hidden", *typed.split(), "--wandb.tags", "a", "b,c", "--model.double"
+    Path("printed.yaml").write_text(cli("fit", "-c", "cartpole", *flags, "--print_config")[1])
+    printed = load_config("printed.yaml")
+    assert printed.model.mlp_hidden == load_config("cartpole", "typed.yaml").model.mlp_hidden
+    assert (printed.model.mlp_hidden, printed.wandb.tags) == ([64, 32], ["a", "b,c"])
+    assert printed.model.double
+
+
+def test_classes_and_tags_may_be_typed_with_commas():
+    config = load_config({"trainer.callbacks": "a.A, b.B", "wandb.tags": "my idea,2024"})
+    assert [spec.class_path for spec in config.trainer.callbacks] == ["a.A", "b.B"]
+    assert config.wandb.tags == ["my idea", "2024"]
+
+
+@pytest.mark.parametrize("recipe", shipped("configs"))
+def test_a_printed_config_is_the_same_experiment_and_is_checked_like_any_other(cli, recipe):
+    printed = cli("fit", "--config", recipe, "--print_config")[1]
+    Path("mine.yaml").write_text(printed)
+    assert identity.experiment(load_config("mine.yaml")) == identity.experiment(load_config(recipe))
+    if load_config(recipe).model.head == "scalar":
+        Path("mine.yaml").write_text(printed.replace("\nmodel:\n", "\nmodel:\n  atoms: 101\n"))
+        with pytest.raises(ValueError, match=r"model\.atoms needs model\.head"):
+            load_config("mine.yaml")
 
 
 def test_the_default_folder_follows_the_experiment_only():

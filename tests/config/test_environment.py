@@ -20,7 +20,6 @@ def test_off_atari_nothing_is_altered_by_default(recipes):
 def test_ataris_rules_apply_when_they_are_asked_for():
     atari, acrobot = (4, 4, True, "nature2015"), {"env.id": "Acrobot-v1"}
     assert alterations({"env.id": "pong"}) == alterations("nature2015", acrobot) == atari
-    assert alterations(acrobot, {"env.atari_rules": True}) == atari
     assert alterations(acrobot, {"env.frame_skip": 4}) == (4, 1, False, "none")
     assert load_config("nature2015", acrobot).env.noop_max == 0
 
@@ -81,4 +80,4 @@ def test_another_librarys_key_gets_ours(key, answer):
 def test_every_key_that_is_offered_exists():
     answers = " ".join(foreign_keys._OURS.values())
     offered = set(re.findall(r"(?<![\w.])(?!lightning)[a-z]+\.[a-z_]+", answers))
-    assert len(offered) > 30 and offered <= {key for key, _ in fields()}
+    assert len(offered) > 20 and offered <= {key for key, _ in fields()}

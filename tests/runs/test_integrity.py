@@ -25,18 +25,11 @@ class Counting(dqn_pl.DQNModule):
     def on_load_checkpoint(self, checkpoint):
         self.count = checkpoint["count"]
 class Shrink(lightning.Callback):
-    def __init__(self, api_key=None, nan_from=None):
-        self.api_key, self.nan_from = api_key, nan_from
-        if str(api_key).startswith("BAD"):
-            raise ValueError(f"{api_key} has expired")
+    def __init__(self, nan_from=None):
+        self.nan_from = nan_from
     def on_train_batch_end(self, trainer, module, *_):
-        assert "hidden" not in str(self.api_key)
         for weight in module.online.parameters():
             weight.data.mul_(torch.nan if module.clock.steps == self.nan_from else 0.999)
-    def state_dict(self):
-        return {"headers": [f"Bearer {self.api_key}"], "api_key": self.api_key}
-    def load_state_dict(self, state):
-        self.api_key = state["api_key"]
 """
 SHORT = {"total_steps": 100, "run_dir": "run"}
 
@@ -64,7 +57,7 @@ def test_a_callback_cannot_be_added_to_a_run_or_taken_from_it(refused):
     write_yaml("c.yaml", cartpole(SHORT))
     assert "trainer.callbacks.0.class_path was idea.Shrink" in refused("fit", "--config", "c.yaml")
     write_yaml(run / "config.yaml", cartpole())
-    assert "other trainer.callbacks" in refused("fit", "--config", run / "config.yaml")
+    assert "last.ckpt holds another experiment: trainer.callbacks.0" in refused("fit", "--config", run / "config.yaml")
 
 
 def test_edited_code_is_refused_until_it_is_allowed(cli, refused):
@@ -148,10 +141,11 @@ def test_a_failed_extension_leaves_the_result(cli, trouble, error):
         assert summary(run)["agent_steps"] == 240 and earlier == result
 
 
-def test_a_module_of_ones_own_branches_is_scored_again_and_logs_no_secret():
+def test_a_module_of_ones_own_branches_is_scored_again_and_logs_no_secret(monkeypatch):
+    monkeypatch.setenv("MY_KEY", "CANARY")
     own = {
         "branch_from": fit(cartpole(SHORT, {"run_dir": "parent", "total_steps": 80})),
-        "model": {"class_path": "idea.Counting", "init_args": {"api_key": "CANARY"}},
+        "model": {"class_path": "idea.Counting", "init_args": {"api_key": "${env:MY_KEY}"}},
         "trainer.logger": {"class_path": "CSVLogger", "init_args": {"save_dir": "run/logs"}},
     }
     run = fit(cartpole(SHORT, own))

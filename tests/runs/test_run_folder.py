@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,7 @@ def test_rows_and_summary_have_the_documented_keys(run):
         "git_commit",
         "hardware",
     } < result.keys()
-    assert (result["format_version"], result["threads"]) == (3, 1)
+    assert (result["format_version"], result["threads"]) == (4, 1)
 
 
 def test_a_run_folder_means_its_best_agent():
@@ -170,9 +171,9 @@ def test_a_containers_limit_counts(monkeypatch, line, limit_file, stat):
 @pytest.mark.parametrize("name", ["run.json", "summary.json", "checkpoints/last.ckpt"])
 def test_a_newer_format_is_refused(run, refused, name):
     if name.endswith("json"):
-        (run / name).write_text(json.dumps({"format_version": 4}))
+        (run / name).write_text(json.dumps({"format_version": 5}))
     else:
-        torch.save({"dqn_pl": {"format_version": 4}}, run / name)
+        torch.save({"dqn_pl": {"format_version": 5}}, run / name)
     assert "Upgrade dqn_pl" in refused("fit", "--config", "c.yaml")
 
 
@@ -196,10 +197,11 @@ def test_other_files_are_not_checkpoints_and_run_no_code(refused, content):
         {"env.id": "toys:Corridor-v0"},
     ],
 )
-def test_code_that_a_checkpoint_names_needs_trust(cli, refused, keys):
-    run = fit(cartpole(keys))
+def test_code_that_a_checkpoint_names_needs_trust(cli, refused, capfd, keys):
+    run = fit(cartpole(keys, {"total_steps": 2, "run_dir": "my run"}))
+    suggested = capfd.readouterr().out.partition("Next: python -m dqn_pl ")[2]
     for command in ["evaluate"], ["play", "--out", "a.gif"], ["export", "--out", "a.onnx"]:
         assert "--trust_code" in refused(*command, run)
     with pytest.raises(RunError, match="toys"):
         load_agent(run)
-    assert cli("evaluate", run, "--trust_code")[0] == 0
+    assert cli(*shlex.split(suggested))[0] == 0

@@ -42,7 +42,7 @@ def test_each_state_of_a_run(cli):
         "live": ("running", 0.4, 3),
         "stopped": ("stopped", 0.3, 2),
     }
-    assert "runs/live breakout running 400 40% 3.0 training 0:01:00" in lines
+    assert "runs/live breakout running 400 40% 3.00 training 0:01:00" in lines
 
 
 def test_a_sweeps_time_left_counts_the_trials_that_wait(cli):
@@ -79,3 +79,18 @@ def test_version(cli, capfd):
         cli("--version")
     name, version = capfd.readouterr().out.split()
     assert name == "dqn-pl" and version[0].isdigit()
+
+
+def test_findings_are_listed(cli):
+    finding = {"kind": "no_updates", "agent_steps": 1000, "message": "No update was made."}
+    made_up("runs/idle", 7, BUDGET, findings=[finding])
+    assert "runs/idle: hardly any updates by step 1,000" in cli("runs")[1]
+    assert listed(cli)["idle"]["findings"] == [finding]
+
+
+def test_a_state_is_of_the_budget_that_is_asked_for():
+    run = made_up("run", 7, BUDGET, agent_steps=200, total_steps=200)
+    assert (run.state(), run.outcome()) == ("stopped", None)
+    storage.write_json(run.diverged, {"agent_steps": 300, "total_steps": 1000, "message": "NaN"})
+    assert (run.state(), run.outcome()["agent_steps"]) == ("diverged", 300)
+    assert (run.state(200), run.outcome(200)["final_score"]) == ("finished", 7)

@@ -1,5 +1,6 @@
 """Which edits of a user's code count, wherever the code lives."""
 
+import ast
 import importlib
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 
 from dqn_pl import load_config
 from dqn_pl.runs.sources import SourceRecord
-from dqn_pl.runs.user_code import find_user_code
+from dqn_pl.runs.user_code import digest, find_user_code
 
 FILES = {
     "lab/__init__.py": "from .method import Method",
@@ -53,6 +54,8 @@ def test_a_class_stands_for_its_file_and_the_users_files_that_it_imports():
         {"model.network.class_path": "lab.Method"},
         {"model.loss": {"class_path": "a.A", "init_args": {"b": [{"class_path": "lab:Method"}]}}},
         {"optimizer.name": "lab.Method"},
+        {"replay.sampler.class_path": "lab.Method"},
+        {"model.memory.class_path": "lab.Method", "replay.sequence_steps": 4},
         {"trainer.callbacks": ["lab.Method"]},
         {"env.id": "world:Own-v0"},
     ],
@@ -100,27 +103,47 @@ def test_an_edit_that_this_process_has_not_loaded_is_refused():
     SourceRecord(Path("new")).check(code_of(), False, "run_dir")
 
 
-def test_a_library_is_recorded_by_version():
-    code = find_user_code(load_config({"trainer.callbacks": ["torch.nn.ReLU", "yaml.Loader"]}))
-    assert not code.files and code.libraries["torch"] == torch.__version__
+def test_a_library_is_not_the_users_code():
+    assert not find_user_code(load_config({"trainer.callbacks": ["torch.nn.ReLU"]})).files
+
+
+def test_another_python_is_no_edit_and_keeps_seeds_together(monkeypatch):
+    first, second = SourceRecord(Path("first")), SourceRecord(Path("second"))
+    first.write(code_of())
+    unparse = ast.unparse
+    monkeypatch.setattr(ast, "unparse", lambda tree: f"{unparse(tree)} as another Python has it")
+    monkeypatch.setattr("dqn_pl.runs.user_code.digest", digest.__wrapped__)
+    monkeypatch.setattr("dqn_pl.runs.sources.digest", digest.__wrapped__)
+    forget()
+    first.check(code_of(), False, "run_dir")
+    second.write(code_of())
+    assert first.made_from() == second.made_from()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"env": {"id": "CartPole-v1", "kwargs": {"file": "prices.csv"}}},
+        {"env.id": "CartPole-v1", "eval.env.kwargs.file": "prices.csv"},
+        {"model.loss": {"class_path": "lab.Method", "init_args": {"files": ["${env:PRICES}"]}}},
+        {"trainer.callbacks": {"class_path": "lab.Method", "init_args": {"file": "prices.csv"}}},
+    ],
+)
+def test_a_data_file_in_an_argument_is_part_of_the_experiment(keys, monkeypatch):
+    monkeypatch.setenv("PRICES", "prices.csv")
+    config, records = load_config(keys), [SourceRecord(Path(name)) for name in ("old", "new")]
+    for record, prices in zip(records, ["1", "2"], strict=True):
+        Path("prices.csv").write_text(prices)
+        record.write(find_user_code(config))
+    with pytest.raises(ValueError, match=r"the file .* has changed"):
+        records[0].check(find_user_code(config), False, "run_dir")
+    assert records[0].made_from() != records[1].made_from()
+
+
+def test_a_file_that_the_run_writes_is_not_its_data():
+    config = load_config({"model.loss": {"class_path": "lab.Method", "init_args": {"to": "log"}}})
     record = SourceRecord(Path("run"))
-    record.write(code)
-    code.libraries["torch"] = "99"  # a run goes on under another torch, and says so
-    record.check(code, False, "run_dir")
-    code.libraries["yaml"] = "99"
-    with pytest.raises(ValueError, match=r"yaml was version 6.*, now 99"):
-        record.check(code, False, "run_dir")
-
-
-def test_a_library_that_pip_put_in_any_folder_is_recorded_by_version(monkeypatch, tmp_path):
-    files = {
-        "elsewhere/__init__.py": "class Method: ...",
-        "elsewhere-3.1.dist-info/METADATA": "Name: elsewhere\nVersion: 3.1\n",
-        "elsewhere-3.1.dist-info/RECORD": "elsewhere/__init__.py,,\n",
-    }
-    for name, text in files.items():
-        (path := tmp_path / "target" / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    monkeypatch.syspath_prepend(tmp_path / "target")
-    code = code_of("elsewhere.Method")
-    assert not code.files and code.libraries["elsewhere"] == "3.1"
+    for row in "12":
+        record.write(find_user_code(config))
+        Path("log").write_text(row)
+        record.check(find_user_code(config), False, "run_dir")

@@ -8,8 +8,9 @@ import torch
 from helpers import ROOT, assert_same_run, cartpole, checkpoint, same_weights, write_yaml
 from toys import callback
 
-from dqn_pl import fit, load_config, read_metrics
+from dqn_pl import fit, load_agent, load_config, read_metrics
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.support.plain_data import decode
 
 BRANCH = {"branch_from": "parent", "total_steps": 160}
 
@@ -38,6 +39,52 @@ def test_init_from_gives_both_networks_the_agents_weights(parent):
     for name, weight in weights.items():
         assert torch.equal(weight, agent[name.replace("target.", "online.")])
     assert RunFolder(child).sources_fingerprint() and checkpoint(child)["global_step"] == 0
+
+
+def test_init_from_brings_its_game_and_network_unless_the_user_names_others():
+    network = {"dueling": True, "head": "quantile", "quantiles": 3, "memory": "gru"}
+    game = {"id": "FrozenLake-v1", "kwargs": {"is_slippery": False}, "frame_stack": 2}
+    keys = {"env": game, "model": network, "replay.sequence_steps": 2, "total_steps": 2}
+    theirs = load_config(fit(cartpole(keys, {"run_dir": "lake"})) / "config.yaml")
+    for recipes in [], ["cartpole"]:
+        child = load_config(*recipes, {"init_from": "lake"})
+        assert child.env == theirs.env.model_copy(update={"num_envs": child.env.num_envs})
+        shapes = {*network, "network", "mlp_hidden", "layer_norm"}
+        assert child.model.model_dump(include=shapes) == theirs.model.model_dump(include=shapes)
+    brief = {"total_steps": 2, "replay.capacity": 1000, "eval.final_games": 0}
+    assert fit({"init_from": "lake", "wandb.mode": "disabled"}, brief).exists()
+    larger = load_config({"init_from": "lake", "env.kwargs.map_name": "8x8"}, "cartpole").env
+    assert (larger.id, larger.kwargs) == (game["id"], {"is_slippery": False, "map_name": "8x8"})
+    other = load_config("cartpole", {"init_from": "lake", "env.id": "Taxi-v4"}).env
+    assert (other.id, other.kwargs, other.frame_stack) == ("Taxi-v4", {}, 2)
+
+
+def test_a_shipped_agent_is_one_flag_and_a_refusal_names_the_keys_that_matter(refused):
+    config = load_config({"init_from": "pong"})
+    assert (config.env.id, config.model.head) == ("pong", "hl_gauss")
+    message = refused("fit", "--init_from", "pong", "--model.head", "scalar", "--replay.capacity", 99)
+    assert "model.head was hl_gauss, now scalar" in message and "target_sync" not in message
+
+
+def test_the_code_that_a_parent_names_comes_only_with_trust(refused):
+    own = {"env.id": "toys:Corridor-v0", "model.class_path": "own_methods.TanhNetwork"}
+    fit(cartpole(own, {"total_steps": 2, "run_dir": "own"}))
+    message = refused("fit", "--config", "cartpole", "--init_from", "own")
+    assert all(word in message for word in (*own.values(), "--trust_code"))
+    for keys in own, {"trust_code": True}:
+        child = load_config("cartpole", {"init_from": "own"}, keys)
+        assert (child.env.id, child.model.class_path) == tuple(own.values())
+
+
+def test_init_from_brings_what_wrappers_learned():
+    normalised = {"env.wrappers": "gymnasium.wrappers.NormalizeObservation", "total_steps": 60}
+    theirs = checkpoint(fit(cartpole(normalised, {"run_dir": "normalised"})), "best")
+    brief = {"total_steps": 4, "eval.final_games": 0, "wandb.mode": "disabled"}
+    child = load_agent(fit("cartpole", {"init_from": "normalised"}, brief), trust_code=True)
+    (ours,), (parents,) = child.wrapper_states.values(), decode(theirs)["dqn_pl"]["wrappers"].values()
+    assert ours["obs_rms"].count > parents["obs_rms"].count > 20
+    with pytest.raises(ValueError, match="NormalizeObservation"):
+        fit("cartpole", {"init_from": "normalised", "env.wrappers": []}, brief)
 
 
 def test_a_branch_with_no_other_keys_is_the_parent_going_on():

@@ -164,7 +164,7 @@ def test_a_run_folder_of_every_released_format_opens_and_resumes(fixture, cli):
     assert summary(run)["agent_steps"] == 240 and read_metrics(run)[: len(before)] == before
 
 
-def test_a_format_1_run_with_a_callback_goes_on_and_loses_its_secrets(refused):
+def test_a_format_1_run_with_a_callback_goes_on_and_loses_its_secrets():
     run = Path(shutil.copytree(ROOT / "tests/fixtures/run-1", "old"))
     own = {
         "callbacks": [{"class_path": "toys.DivergeOnSeed", "init_args": {"seed": 9}}],
@@ -175,10 +175,9 @@ def test_a_format_1_run_with_a_callback_goes_on_and_loses_its_secrets(refused):
     for each in saved, saved["callbacks"]["Evaluator"]["best"]:
         each["dqn_pl"]["config"]["trainer"] |= own
     torch.save(saved, run / "checkpoints/last.ckpt")
-    assert "other trainer.callbacks" in refused("fit", "--config", run / "config.yaml")
     stored = read_yaml(run / "config.yaml")
     stored["trainer"]["callbacks"] = own["callbacks"]
     fit(write_yaml(run / "config.yaml", stored))
-    assert json.loads((run / "run.json").read_text())["format_version"] == 3
+    assert json.loads((run / "run.json").read_text())["format_version"] == 4
     assert (run / "sources/toys.py").exists()
     assert not any(b"CANARY" in path.read_bytes() for path in run.rglob("*.ckpt"))

@@ -24,8 +24,10 @@ def upgrade_summary(summary: dict[str, Any], read_config: Callable[[], Config]) 
 def upgrade_sources(record: dict[str, Any]) -> dict[str, Any]:
     """What an earlier format did not record is taken as the run next finds it."""
     record.pop("libraries", None)
+    if (origin := record.pop("origin", None)) and "inputs" not in record:
+        record["inputs"] = {"its first weights": origin}
     empty: dict[str, Any] = {"files": {}, "registrations": {}, "own": {}, "inputs": {}}
-    return empty | {"replaced": [], "origin": None, "release": None, "fingerprint": ""} | record
+    return empty | {"replaced": [], "release": None, "fingerprint": ""} | record
 
 
 def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
