@@ -160,11 +160,6 @@ class FailWhileFileExists(lightning.Callback):
             raise OSError("the licence server is down")
 
 
-class SwapActivation(lightning.Callback):
-    def on_fit_start(self, trainer, module):
-        module.online.head.layers.hidden[2] = torch.nn.Tanh()
-
-
 def callback(name, /, **init_args):
     """Those that only interrupt are no part of the experiment, so a run resumes without them."""
     spec = {"class_path": f"toys.{name}", "init_args": init_args}

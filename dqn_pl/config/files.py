@@ -118,6 +118,7 @@ def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
     """The text of a file or a flag. What `dump_yaml` has `stored` needs no mending."""
     if not stored:
         text = text.replace("\xa0", " ")  # web pages indent with no-break spaces
+        text = re.sub(r"(?m)^[ \t]+(?=#|\r?$)", "", text)  # YAML takes a tab there for indentation
         text = _ESCAPED_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
         _check_depth(text)
@@ -128,6 +129,7 @@ def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
+        number = min(number, text.rstrip().count("\n"))  # an unclosed bracket is found past the end
         if re.match(rf"(.*\n){{{number}}} *\t", text) and isinstance(
             error, yaml.scanner.ScannerError
         ):

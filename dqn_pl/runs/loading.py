@@ -47,7 +47,7 @@ def load_config(*sources: Source, check_unused: bool = True) -> Config:
             layers.append(layer := _read(path))
             if path not in shipped("configs").values():
                 users.append(layer)
-    _check_label(users, names)
+    _check_label(users, names or ["nature2015"])  # whose keys are the defaults
     if names:
         layers.insert(0, read_layer({"recipe": "+".join(names)}))
     config = merge(inheritance.with_inherited(layers, users), users if check_unused else [])

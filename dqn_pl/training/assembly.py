@@ -22,6 +22,7 @@ from dqn_pl.runs import storage
 from dqn_pl.runs.checkpoint import write_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.metrics import MetricsFile
+from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import DivergedError, RunError, Stopped, StopRequestedError
@@ -32,7 +33,6 @@ from dqn_pl.training.checks import build_checked
 from dqn_pl.training.data import DQNData, act_as_rank_zero
 from dqn_pl.training.loggers import RunLogger, hide_secret_hyperparameters
 from dqn_pl.training.start import StartingPoint
-from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.training.summary import summarize
 from dqn_pl.training.trainer import build_trainer
 

@@ -63,7 +63,9 @@ def test_an_edited_activation_reaches_the_target_network():
     assert isinstance(module.target.head.layers.hidden[2], torch.nn.Tanh)
 
 
-@pytest.mark.parametrize("name", ["Hooked", "Normalised", "TanhNetwork", "ExtraLayer", "Undeclared"])
+@pytest.mark.parametrize(
+    "name", ["Hooked", "Normalised", "TanhNetwork", "ExtraLayer", "Undeclared"]
+)
 def test_a_subclass_builds_its_agent_and_so_needs_trust(name):
     last = fit(cartpole(method(name), {"total_steps": 60})) / "checkpoints/last.ckpt"
     with pytest.raises(ValueError, match=f"own_methods.{name}"):

@@ -54,14 +54,18 @@ def test_observers_are_no_part_of_it():
 
 def test_a_key_that_does_nothing_is_no_part_of_it():
     periods = ({"model.target_sync_steps": period} for period in (5, 7))
-    one, other = (load_config("cartpole", keys, {"model.target_network": False}) for keys in periods)
+    one, other = (
+        load_config("cartpole", keys, {"model.target_network": False}) for keys in periods
+    )
     assert identity.experiment(one) == identity.experiment(other)
     assert list(identity.changes(load_config("cartpole"), one)) == ["model.target_network"]
 
 
 def test_a_support_that_is_not_given_is_the_one_that_it_stands_for():
     given = {"model": {"value_min": -10, "value_max": 10}}
-    clipped, unclipped = ({"model.head": "hl_gauss", "env.clip_rewards": on} for on in (True, False))
+    clipped, unclipped = (
+        {"model.head": "hl_gauss", "env.clip_rewards": on} for on in (True, False)
+    )
     assert names(clipped) == names(clipped | given)
     assert names(unclipped) != names(unclipped | given)
     assert load_config("cartpole", unclipped, {"model.value_max": 50}).value_range == (-10, 50)

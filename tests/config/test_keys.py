@@ -120,7 +120,7 @@ def test_json_is_read_however_it_is_spaced(style):
 
 
 def test_a_tab_separates_but_does_not_indent(refused):
-    Path("c.yaml").write_text("seed:\t3\t# three\nenv:\t\n  num_envs: 2\t\n")
+    Path("c.yaml").write_text("seed:\t3\t# three\n\t\nenv:\t\n  num_envs: 2\t\n")
     assert (load_config("c.yaml").seed, load_config("c.yaml").env.num_envs) == (3, 2)
     Path("c.yaml").write_text("env:\n\tnum_envs: 2\n")
     assert "line 2: a tab indents" in refused("fit", "--config", "c.yaml")

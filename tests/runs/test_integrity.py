@@ -57,7 +57,9 @@ def test_a_callback_cannot_be_added_to_a_run_or_taken_from_it(refused):
     write_yaml("c.yaml", cartpole(SHORT))
     assert "trainer.callbacks.0.class_path was idea.Shrink" in refused("fit", "--config", "c.yaml")
     write_yaml(run / "config.yaml", cartpole())
-    assert "last.ckpt holds another experiment: trainer.callbacks.0" in refused("fit", "--config", run / "config.yaml")
+    assert "last.ckpt holds another experiment: trainer.callbacks.0" in refused(
+        "fit", "--config", run / "config.yaml"
+    )
 
 
 def test_edited_code_is_refused_until_it_is_allowed(cli, refused):

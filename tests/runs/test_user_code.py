@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 from dqn_pl import load_config
 from dqn_pl.runs.sources import SourceRecord

@@ -28,11 +28,24 @@ def test_a_card_that_torch_counts_but_cannot_run_is_named_and_mps_is_opt_in(monk
 
 def test_a_command_has_no_single_quotes_which_cmd_does_not_know():
     words = PureWindowsPath(r"C:\my runs\a"), "[64,64]", "it's", "a&b", "--seed", "hf://a/b"
-    expected = '''"C:/my runs/a" "[64,64]" "it's" "a&b" --seed hf://a/b'''
+    expected = """"C:/my runs/a" "[64,64]" "it's" "a&b" --seed hf://a/b"""
     assert terminal.command(*words) == f"python -m dqn_pl {expected}"
 
 
 def test_the_shell_reads_back_each_word():
-    words = ["a b", "", "$HOME", "`id`", 'say "hi"', "it's", "a\\b", "*", "~", "{a,b}", "#", "学习!"]
+    words = [
+        "a b",
+        "",
+        "$HOME",
+        "`id`",
+        'say "hi"',
+        "it's",
+        "a\\b",
+        "*",
+        "~",
+        "{a,b}",
+        "#",
+        "学习!",
+    ]
     script = f"printf '%s\\n' {' '.join(map(terminal.quoted, words))}"
     assert subprocess.check_output(["sh", "-c", script], text=True).splitlines() == words

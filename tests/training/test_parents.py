@@ -62,7 +62,9 @@ def test_init_from_brings_its_game_and_network_unless_the_user_names_others():
 def test_a_shipped_agent_is_one_flag_and_a_refusal_names_the_keys_that_matter(refused):
     config = load_config({"init_from": "pong"})
     assert (config.env.id, config.model.head) == ("pong", "hl_gauss")
-    message = refused("fit", "--init_from", "pong", "--model.head", "scalar", "--replay.capacity", 99)
+    message = refused(
+        "fit", "--init_from", "pong", "--model.head", "scalar", "--replay.capacity", 99
+    )
     assert "model.head was hl_gauss, now scalar" in message and "target_sync" not in message
 
 
@@ -81,7 +83,10 @@ def test_init_from_brings_what_wrappers_learned():
     theirs = checkpoint(fit(cartpole(normalised, {"run_dir": "normalised"})), "best")
     brief = {"total_steps": 4, "eval.final_games": 0, "wandb.mode": "disabled"}
     child = load_agent(fit("cartpole", {"init_from": "normalised"}, brief), trust_code=True)
-    (ours,), (parents,) = child.wrapper_states.values(), decode(theirs)["dqn_pl"]["wrappers"].values()
+    (ours,), (parents,) = (
+        child.wrapper_states.values(),
+        decode(theirs)["dqn_pl"]["wrappers"].values(),
+    )
     assert ours["obs_rms"].count > parents["obs_rms"].count > 20
     with pytest.raises(ValueError, match="NormalizeObservation"):
         fit("cartpole", {"init_from": "normalised", "env.wrappers": []}, brief)
