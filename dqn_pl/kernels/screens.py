@@ -2,7 +2,7 @@
 
 A screen is cut into square blocks as wide as the first stride, which turns a convolution of 8x8
 with stride 4 into one of 2x2 with stride 1. A block's channels are not its pixels but the steps
-between them, from left to right and from frame to frame. These are zero in an area of one colour,
+between them, from right to left and from frame to frame. These are zero in an area of one colour,
 and in one that stands still. A step lasts to the end of its line and of the stack, so its weight is
 the sum of the weights from there on.
 """
@@ -72,11 +72,12 @@ def find_steps(
 
 @routine
 def _steps_in_frame(steps: Array, before: Array, own: Array, base: Array, follows: Array) -> None:
-    """`before` has the last frame's steps from left to right, and is given this frame's."""
+    """`before` has the last frame's steps along its lines, and is given this frame's."""
     kind = steps.dtype.type
-    across = kind(own[0]) - kind(base[0])
-    steps[0], before[0] = across - before[0], across
-    for i in range(len(follows) - 1):
-        here, left = kind(own[i + 1]) - kind(base[i + 1]), kind(own[i]) - kind(base[i])
-        across = here - follows[i + 1] * left
-        steps[i + 1], before[i + 1] = across - before[i + 1], across
+    last = len(follows) - 1
+    for i in range(last):
+        here, right = kind(own[i]) - kind(base[i]), kind(own[i + 1]) - kind(base[i + 1])
+        across = here - follows[i] * right
+        steps[i], before[i] = across - before[i], across
+    across = kind(own[last]) - kind(base[last])
+    steps[last], before[last] = across - before[last], across

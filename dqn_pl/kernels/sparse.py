@@ -12,6 +12,7 @@ from dqn_pl.kernels.vectors import (
     load,
     store,
     sum_of,
+    sums_of,
     transpose_square,
     zeros_like,
 )
@@ -61,8 +62,18 @@ def add_input_gradient(
 ) -> None:
     """dx[i] += W[i] · dy, for the i that x has."""
     gradient = load(dy, at, width)
-    for entry in range(first, last):
-        dx[entry] += sum_of(load(w, origin + indices[entry] * stride, width) * gradient)
+    entry = first
+    while entry + 4 <= last:
+        sums = sums_of(
+            load(w, origin + indices[entry] * stride, width) * gradient,
+            load(w, origin + indices[entry + 1] * stride, width) * gradient,
+            load(w, origin + indices[entry + 2] * stride, width) * gradient,
+            load(w, origin + indices[entry + 3] * stride, width) * gradient,
+        )
+        store(dx, entry, load(dx, entry, 4) + sums)
+        entry += 4
+    for rest in range(entry, last):
+        dx[rest] += sum_of(load(w, origin + indices[rest] * stride, width) * gradient)
 
 
 @inlined

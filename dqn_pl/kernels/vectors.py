@@ -111,17 +111,34 @@ def relu(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
+def _sums(builder: Any, vectors: list[Any]) -> Any:
+    """A vector of each one's sum. Each round adds the second half of every run to its first."""
+    run = vectors[0].type.count
+    while run > 1:
+        run, width = run // 2, vectors[0].type.count
+        pairs = list(zip(vectors, vectors, strict=True))
+        if width <= SQUARE and len(vectors) > 1:  # two now share a register, and its additions
+            pairs, width = list(zip(vectors[::2], vectors[1::2], strict=True)), 2 * width
+        halves = [[i for i in range(width) if i & run == half] for half in (0, run)]
+        vectors = [
+            builder.fadd(*(_shuffle(builder, *pair, half) for half in halves), flags=_FUSED)
+            for pair in pairs
+        ]
+    return vectors[0]
+
+
 @intrinsic
 def sum_of(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        sums, width = given[0], vector.width
-        while width := width // 2:
-            low = _shuffle(builder, sums, sums, list(range(width)))
-            high = _shuffle(builder, sums, sums, list(range(width, 2 * width)))
-            sums = builder.fadd(low, high, flags=_FUSED)
-        return builder.extract_element(sums, _INT32(0))
+        return builder.extract_element(_sums(builder, list(given)), _INT32(0))
 
     return vector.dtype(vector), emit
+
+
+@intrinsic
+def sums_of(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The four sums as a vector, in little more time than one takes."""
+    return Vector(a.dtype, 4)(a, b, c, d), lambda _, builder, __, given: _sums(builder, list(given))
 
 
 @intrinsic

@@ -32,10 +32,10 @@ class Screen(NamedTuple):
 
     blocks: Array  # the pixel's block
     places: Array  # block * channels + channel, in the first frame
-    follows: Array  # 1 if the pixel on its left is in the same block, and otherwise 0
+    follows: Array  # 1 if the pixel on its right is in the same block, and otherwise 0
     block_area: int
     # Room for each slot to work in:
-    steps: Array  # [2, pixel]: a frame's steps, and those from left to right in the frame before
+    steps: Array  # [2, pixel]: a frame's steps, and those along the lines of the frame before
     found: Array  # [entry, 2]: the block and the unit of each step that is not zero
     sizes: Array  # [entry]
 
@@ -102,7 +102,7 @@ def _screen(first: Convolution, rows: int, columns: int, dtype: torch.dtype, slo
     return Screen(
         blocks.astype(np.uint32),
         places.astype(np.uint32),
-        follows=(x % side > 0).astype(steps.dtype),
+        follows=torch.tensor(x % side < side - 1, dtype=dtype).numpy(),
         block_area=side**2,
         steps=steps,
         found=aligned(torch.uint32, slots, first.inputs * len(blocks), 2),
@@ -150,7 +150,7 @@ def _rows_of_blocks(first: Convolution, window: int) -> dict[str, Any]:
     side, frames = first.stride, first.inputs
     rows = np.arange(window**2 * frames * side**2).reshape(window, window, frames, side, side)
     frame, y, x = np.indices((frames, first.window, first.window)).reshape(3, -1)
-    pairs = [(rows[..., i], rows[..., i + 1]) for i in reversed(range(side - 1))]
+    pairs = [(rows[..., i + 1], rows[..., i]) for i in range(side - 1)]
     if side > 1:
         pairs += [(rows[:, :, f], rows[:, :, f + 1]) for f in reversed(range(frames - 1))]
     additions = itertools.chain(*(zip(a.flat, b.flat, strict=True) for a, b in pairs))
