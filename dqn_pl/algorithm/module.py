@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torch.nn.utils import clip_grad_norm_
 
 from dqn_pl.algorithm import optimizers, parts
 from dqn_pl.algorithm.checkpointing import CheckpointedModule
@@ -93,7 +92,7 @@ class DQNModule(CheckpointedModule):
             weight.grad = None
         self.manual_backward(loss)
         limit = self.config.optimizer.max_grad_norm
-        norm = None if limit is None else clip_grad_norm_(weights, limit)
+        norm = None if limit is None else optimizers.clip_gradients(weights, limit)
         for optimizer in stepped:
             optimizer.step()
         transitions = Losses(losses.detach(), errors.detach())
@@ -165,7 +164,6 @@ class DQNModule(CheckpointedModule):
         q: Tensor | None = self.graphs and self.graphs.forward(observations)
         return self.online(send(observations, self.device)) if q is None else q
 
-    @torch.no_grad()
     def policy(self, observations: np.ndarray) -> np.ndarray:
         """The values that the agent acts by, [N, A]. No learning target depends on them."""
         if self.online.training:

@@ -4,15 +4,15 @@ Threads would not do: the emulator holds Python's lock.
 """
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe, wait
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -24,8 +24,16 @@ from dqn_pl.envs.spec import Spec
 from dqn_pl.support.errors import RunError
 from dqn_pl.support.signals import STOP_SIGNALS
 
-# Not multiprocessing's own processes, which would run a user's script again.
-_PROGRAM = "import sys; sys.path = sys.argv[2:]; from dqn_pl.envs.remote import serve; serve()"
+# Not multiprocessing's own processes, which would run a user's script again. The answers keep the
+# standard output to themselves, and whatever a library prints goes with the errors.
+_PROGRAM = """
+import os, sys
+answers = os.fdopen(os.dup(1), "wb")
+os.dup2(2, 1)
+sys.path = sys.argv[1:]
+from dqn_pl.envs.remote import serve
+serve(sys.stdin.buffer, answers)
+"""
 _ROOT = str(Path(__file__).parents[2])
 
 
@@ -42,60 +50,91 @@ def is_emulator_patched() -> bool:
     return _emulator_code() != _AS_IMPORTED
 
 
+@contextmanager
+def _deaf_to_signals() -> Iterator[dict[str, Any]]:
+    """Options for Popen. Ctrl-C and Slurm signal every process, and a run needs these to save."""
+    if sys.platform == "win32":
+        yield {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    else:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # a child inherits this
+        try:
+            yield {}
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class _Emulators:
+    """Another process. It is sent its environments' requests together, and answers them together."""
+
+    def __init__(self, config: EnvConfig, seeds: Sequence[int]) -> None:
+        with _deaf_to_signals() as options:
+            self._process: Any = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, *sys.path, _ROOT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or an idle thread for each core
+                **options,
+            )
+        self.close = weakref.finalize(self, _end, self._process)
+        self._count = len(seeds)
+        self._requests: dict[int, Any] = {}
+        self._answers: dict[int, Any] = {}
+        self._send((config, seeds))
+
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):  # reported when its answer is due
+            pickle.dump(message, self._process.stdin)
+            self._process.stdin.flush()
+
+    def _send_requests(self) -> None:
+        if self._requests:
+            self._send(self._requests)
+            self._requests = {}
+
+    def request(self, index: int, *request: Any) -> None:
+        if not self.close.alive:
+            raise RunError("The emulators' processes ended with the last fit. Make a new DQNData.")
+        self._requests[index] = request
+        if len(self._requests) == self._count:
+            self._send_requests()
+
+    def answer(self, index: int) -> Any:
+        self._send_requests()
+        while index not in self._answers:
+            try:
+                self._answers |= pickle.load(self._process.stdout)
+            except (EOFError, pickle.UnpicklingError):
+                status = self._process.wait()
+                raise RunError(f"An emulator's process ended with status {status}.") from None
+        return self._answers.pop(index)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), process:  # which closes the pipes, and waits
+        process.kill()
+
+
 def start_process(config: EnvConfig, seeds: Sequence[int], spec: Spec) -> list["RemoteAtariEnv"]:
     """An environment for each seed, all in one new process, which ends when any is closed."""
-    pipes, far_ends = zip(*(Pipe() for _ in seeds), strict=True)
-    descriptors = [end.fileno() for end in far_ends]
-    # Ctrl-C and Slurm signal every process, and the run needs this one until it has saved.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        process = subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, ",".join(map(str, descriptors)), *sys.path, _ROOT],
-            stdin=subprocess.DEVNULL,
-            pass_fds=descriptors,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or an idle thread for each core
-        )
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-        for end in far_ends:
-            end.close()
-    return [
-        RemoteAtariEnv(config, seed, spec, pipe, process)
-        for seed, pipe in zip(seeds, pipes, strict=True)
-    ]
+    emulators = _Emulators(config, seeds)
+    return [RemoteAtariEnv(config, seed, spec, emulators, i) for i, seed in enumerate(seeds)]
 
 
 class RemoteAtariEnv(Env):
     """Plays and saves exactly as an `AtariEnv`. The stack and the episode's record stay here."""
 
     def __init__(
-        self,
-        config: EnvConfig,
-        seed: int,
-        spec: Spec,
-        pipe: Connection,
-        process: subprocess.Popen[bytes],
+        self, config: EnvConfig, seed: int, spec: Spec, emulators: _Emulators, index: int
     ) -> None:
         super().__init__(config, seed)
-        self.spec, self.process, self._pipe, self._step_begun = spec, process, pipe, False
-        self._end = weakref.finalize(self, _end, pipe, process)
-        self._send(config, seed)
-
-    def _send(self, *message: Any) -> None:
-        if self._pipe.closed:
-            raise RunError("The emulators' processes ended with the last fit. Make a new DQNData.")
-        with suppress(ConnectionError):  # reported when its answer is due
-            self._pipe.send(message)
+        self.spec, self._emulators, self._index = spec, emulators, index
+        self._step_begun = False
 
     def _request(self, method: str, *arguments: Any) -> None:
-        self._send(method, arguments, self.score, self.frames)
+        self._emulators.request(self._index, method, arguments, self.score, self.frames)
 
     def _answer(self) -> Any:
-        try:
-            answer, self.score, self.frames = self._pipe.recv()
-        except (EOFError, ConnectionError):
-            status = self.process.wait()
-            raise RunError(f"An emulator's process ended with status {status}.") from None
+        answer, self.score, self.frames = self._emulators.answer(self._index)
         return answer
 
     def _ask(self, method: str, *arguments: Any) -> Any:
@@ -127,24 +166,19 @@ class RemoteAtariEnv(Env):
 
     def close(self) -> None:
         self._step_begun = False
-        self._end()
+        self._emulators.close()
 
 
-def _end(pipe: Connection, process: subprocess.Popen[bytes]) -> None:
-    pipe.close()
-    process.kill()
-    process.wait()
-
-
-def serve() -> None:
+def serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     """The other process. It ends when a pipe closes, however the run ended."""
-    pipes = [Connection(int(descriptor)) for descriptor in sys.argv[1].split(",")]
-    with suppress(EOFError, ConnectionError):
-        envs: dict[Any, AtariEnv] = {pipe: AtariEnv(*pipe.recv()) for pipe in pipes}
+    with suppress(EOFError, OSError):
+        config, seeds = pickle.load(requests)
+        envs = [AtariEnv(config, seed) for seed in seeds]
         while True:
-            ready = wait(pipes)
-            for pipe in filter(ready.__contains__, pipes):  # in the order of the actor's reading
-                env = envs[pipe]
-                method, arguments, env.score, env.frames = pipe.recv()
-                # A step fits in even macOS's 8 kB, so an unread one holds up no other pipe.
-                pipe.send((getattr(env, method)(*arguments), env.score, env.frames))
+            results = {}
+            for index, (method, arguments, score, frames) in pickle.load(requests).items():
+                env = envs[index]
+                env.score, env.frames = score, frames
+                results[index] = getattr(env, method)(*arguments), env.score, env.frames
+            pickle.dump(results, answers)
+            answers.flush()

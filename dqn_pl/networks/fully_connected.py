@@ -1,4 +1,7 @@
-"""The fully connected layers inside a head: features [B, F] in, outputs [B, A, K] out."""
+"""The fully connected layers inside a head: features [B, F] in, outputs [B, A, K] out.
+
+If K is None, the outputs are [B, A].
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ class LayerPlan:
     dueling: bool = False
     dueling_shares_hidden: bool = False
 
-    def build(self, outputs_per_action: int) -> nn.Module:
+    def build(self, outputs_per_action: int | None) -> nn.Module:
         return (Dueling if self.dueling else FullyConnected)(self, outputs_per_action)
 
     def hidden_layers(self) -> nn.Sequential:
@@ -31,11 +34,11 @@ class LayerPlan:
 
 
 class FullyConnected(nn.Module):
-    def __init__(self, plan: LayerPlan, outputs_per_action: int) -> None:
+    def __init__(self, plan: LayerPlan, outputs_per_action: int | None) -> None:
         super().__init__()
         self.outputs_per_action = outputs_per_action
         self.hidden = plan.hidden_layers()
-        self.actions = plan.linear(plan.widths[-1], plan.num_actions * outputs_per_action)
+        self.actions = plan.linear(plan.widths[-1], plan.num_actions * (outputs_per_action or 1))
 
     def forward(self, features: Tensor) -> Tensor:
         return self._output(self.actions, self.hidden(features))
@@ -50,16 +53,18 @@ class FullyConnected(nn.Module):
             with torch.autocast(hidden.device.type, enabled=False):
                 return self._output(layer, hidden.float())
         outputs: Tensor = layer(hidden)
+        if self.outputs_per_action is None:
+            return outputs
         return torch.unflatten(outputs, 1, (-1, self.outputs_per_action))
 
 
 class Dueling(FullyConnected):
     """A stream for the state's value and one for the advantages (Wang et al. 2016, eq. 9)."""
 
-    def __init__(self, plan: LayerPlan, outputs_per_action: int) -> None:
+    def __init__(self, plan: LayerPlan, outputs_per_action: int | None) -> None:
         super().__init__(plan, outputs_per_action)
         self.value_hidden = None if plan.dueling_shares_hidden else plan.hidden_layers()
-        self.value = plan.linear(plan.widths[-1], outputs_per_action)
+        self.value = plan.linear(plan.widths[-1], outputs_per_action or 1)
 
     def last_hidden(self, features: Tensor) -> Tensor:
         streams = filter(None, (self.hidden, self.value_hidden))

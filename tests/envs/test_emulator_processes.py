@@ -41,7 +41,7 @@ def emulators(parent=None):
         (atari({"env.num_envs": 16}), "cpu", 2, 1),
         (atari({"env.num_envs": 16}), "cpu", 1, 0),
         (atari({"env.num_envs": 7}), "cpu", 8, 0),
-        (atari({"env.num_envs": 200}), "cpu", 8, 0),
+        (atari({"env.num_envs": 200}), "cpu", 8, 7),
         (atari({"env.num_envs": 1}), "H100", 8, 0),
         (cartpole(), "H100", 8, 0),
     ],
