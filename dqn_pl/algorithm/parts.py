@@ -37,7 +37,7 @@ def build_q_learning(config: Config, loss: Loss | None) -> QLearning:
         return DoubleQLearning(loss)
     if model.munchausen:
         settings = model.munchausen_temperature, model.munchausen_scale, model.munchausen_floor
-        return Munchausen(loss, *settings)
+        return Munchausen(loss, *settings, model.munchausen_online)
     return GivenReturns(loss) if config.replay.rollout_steps else QLearning(loss)
 
 

@@ -64,18 +64,18 @@ def _deaf_to_signals() -> Iterator[dict[str, Any]]:
 
 
 class _Emulators:
-    """Another process. It is sent its environments' requests together, and answers them together."""
+    """Another process. It gets its environments' requests together, and answers them together."""
 
     def __init__(self, config: EnvConfig, seeds: Sequence[int]) -> None:
         with _deaf_to_signals() as options:
-            self._process: Any = subprocess.Popen(
+            self.process: Any = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, *sys.path, _ROOT],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # or an idle thread for each core
                 **options,
             )
-        self.close = weakref.finalize(self, _end, self._process)
+        self.close = weakref.finalize(self, _end, self.process)
         self._count = len(seeds)
         self._requests: dict[int, Any] = {}
         self._answers: dict[int, Any] = {}
@@ -83,8 +83,8 @@ class _Emulators:
 
     def _send(self, message: Any) -> None:
         with suppress(OSError):  # reported when its answer is due
-            pickle.dump(message, self._process.stdin)
-            self._process.stdin.flush()
+            pickle.dump(message, self.process.stdin)
+            self.process.stdin.flush()
 
     def _send_requests(self) -> None:
         if self._requests:
@@ -102,9 +102,9 @@ class _Emulators:
         self._send_requests()
         while index not in self._answers:
             try:
-                self._answers |= pickle.load(self._process.stdout)
+                self._answers |= pickle.load(self.process.stdout)
             except (EOFError, pickle.UnpicklingError):
-                status = self._process.wait()
+                status = self.process.wait()
                 raise RunError(f"An emulator's process ended with status {status}.") from None
         return self._answers.pop(index)
 
@@ -129,6 +129,10 @@ class RemoteAtariEnv(Env):
         super().__init__(config, seed)
         self.spec, self._emulators, self._index = spec, emulators, index
         self._step_begun = False
+
+    @property
+    def process(self) -> Any:
+        return self._emulators.process
 
     def _request(self, method: str, *arguments: Any) -> None:
         self._emulators.request(self._index, method, arguments, self.score, self.frames)

@@ -88,14 +88,20 @@ def test_an_implicit_quantile_is_the_head_of_features_times_embedded_cosines():
 
 
 @pytest.mark.parametrize("masked", [False, True])
-def test_munchausen_equals_a_plain_loop(masked):
+@pytest.mark.parametrize("from_online", [False, True])
+def test_munchausen_equals_a_plain_loop(masked, from_online):
     masks = tensor([[True, False], [True, True], [False, True], [True, True]]) if masked else None
-    module = module_with_another_target(MUNCHAUSEN, {"model.munchausen_floor": -0.1})
+    module = module_with_another_target(
+        MUNCHAUSEN, {"model.munchausen_floor": -0.1, "model.munchausen_online": from_online}
+    )
     batch, bonuses = random_batch(masks), []
     errors = module.objective(module.online, module.target, batch).errors
     for b, (s, a, r, discount, s2) in enumerate(zip(*batch[:5], strict=True)):
         allowed = [i for i in range(2) if not masked or masks[b, i]]
-        q, q2 = (module.target(state[None])[0].tolist() for state in (s, s2))
+        q, q2 = (
+            (module.online if from_online else module.target)(s[None])[0].tolist(),
+            module.target(s2[None])[0].tolist(),
+        )
         pi, pi2 = (
             {
                 i: math.exp(v[i] / 0.03) / sum(math.exp(v[j] / 0.03) for j in allowed)
@@ -107,7 +113,7 @@ def test_munchausen_equals_a_plain_loop(masked):
         soft = sum(p * (q2[i] - 0.03 * math.log(p)) for i, p in pi2.items())
         expected = r + 0.9 * bonuses[-1] + discount * soft - module(s[None])[0, a]
         assert errors[b].item() == pytest.approx(expected.item(), abs=1e-5)
-    assert masked or min(bonuses) == -0.1 < max(bonuses)
+    assert masked or from_online or min(bonuses) == -0.1 < max(bonuses)
 
 
 @pytest.mark.parametrize("keys", [{}, {"model.head": "categorical"}, QUANTILE, IMPLICIT])

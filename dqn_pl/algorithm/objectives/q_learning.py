@@ -47,6 +47,7 @@ class QLearning:
         with torch.no_grad():
             rewards, next_outputs, next_actions = self.bootstrap(online, target, batch)
         outputs = online.outputs(batch.observations)
+        rewards = self.shape_rewards(rewards, online, outputs, batch)
         loss = loss or self.loss or online.head.loss
         return Losses(*loss(outputs, next_outputs, next_actions, batch._replace(rewards=rewards)))
 
@@ -54,3 +55,9 @@ class QLearning:
         next_outputs = target.outputs(batch.next_observations)
         next_q = legal(target.head.q_values(next_outputs), batch.next_action_masks)
         return Bootstrap(batch.rewards, next_outputs, next_q.argmax(1))
+
+    def shape_rewards(
+        self, rewards: Tensor, online: QNetwork, outputs: Any, batch: Batch
+    ) -> Tensor:
+        """For a rule whose target also depends on the online network's outputs."""
+        return rewards
