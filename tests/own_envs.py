@@ -63,6 +63,11 @@ def showing(space, first, second):
     return define(observation_space=space, draw=lambda self: (first, second)[self.cue])
 
 
+# Its two readings look alike to a network, unless they are normalised.
+GAUGE = showing(Box(-np.inf, np.inf, (1,)), np.float32([500]), np.float32([520]))
+NORMALISE = {"env.wrappers": ["gymnasium.wrappers.NormalizeObservation"]}
+
+
 def marked(shape, dtype, at, values, fill=0):
     """Two arrays that differ only at one place."""
     arrays = np.full((2, *shape), fill, dtype)

@@ -30,6 +30,19 @@ def test_exported_q_values_equal_torchs_at_any_batch_size(cli, config):
     assert str(ROOT).encode() not in Path("new/a.onnx").read_bytes()
 
 
+def test_a_shipped_agent_in_half_precision_plays_with_the_stored_weights(cli, refused):
+    assert cli("export", "pong", "--out", "half.ckpt", "--half")[0] == 0
+    whole, half = load_agent("pong"), load_agent("half.ckpt")
+    assert Path("half.ckpt").stat().st_size < 2.1 * sum(
+        w.numel() for w in half.network.parameters()
+    )
+    for exact, stored in zip(whole.network.parameters(), half.network.parameters(), strict=True):
+        assert stored.equal(exact.half().float() if exact.ndim > 1 else exact)
+    assert "own file" in refused("export", "half.ckpt", "--out", "half.ckpt")
+    Path("half.ckpt").rename("breakout")  # a path wins over a name
+    assert load_agent("breakout").config.env.id == "pong"
+
+
 def test_a_missing_extra_gets_the_install_command(refused, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     assert "[onnx]" in refused("export", PONG_AGENT, "--out", "a.onnx")

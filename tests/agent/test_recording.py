@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import cv2
@@ -58,6 +59,12 @@ def test_bad_arguments(refused, words):
 def test_videos_of_an_environment_that_cannot_draw_are_refused_before_training(refused):
     write_yaml("c.yaml", cartpole({"env.id": "toys:Corridor-v0", "log.video_every_steps": 100}))
     assert "cannot" in refused("fit", "--config", "c.yaml")
+
+
+def test_playing_cartpole_without_pygame_names_the_extra(refused, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygame", None)
+    run = fit(cartpole({"total_steps": 2, "eval.final_games": 0}))
+    assert "[pictures]" in refused("play", run, "--out", "a.mp4")
 
 
 def test_saliency_lies_on_the_pixels_that_a_network_reads(cli):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-import onnxruntime
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from helpers import assert_same_run, atari, cartpole, summary
@@ -27,23 +26,6 @@ def played(agent, env, seed=0):
         observation, reward, terminated, truncated, info = env.step(agent.act(observation, info))
         score, is_over = score + reward, terminated or truncated
     return score
-
-
-def test_what_a_wrapper_has_learned_is_part_of_the_agent_and_of_its_export(cli):
-    gauge = showing(Box(-np.inf, np.inf, (1,)), np.float32([500]), np.float32([520]))
-    keys = {"env.wrappers": ["gymnasium.wrappers.NormalizeObservation"], "eval.final_games": 20}
-    run = fit("cartpole", QUICK, gauge, keys)
-    agent = load_agent(run, trust_code=True)
-    assert (
-        summary(run)["final_score"]
-        == 1
-        == min(played(agent, agent.make_env(), s) for s in range(8))
-    )
-    said = cli("export", run, "--out", "a.onnx", "--trust_code")[1]
-    (q,) = onnxruntime.InferenceSession("a.onnx").run(
-        None, {"observations": np.float32([[500], [520]])}
-    )
-    assert "Leave out the last NormalizeObservation" in said and q.argmax(1).tolist() == [0, 1]
 
 
 class Bonus(gymnasium.RewardWrapper):

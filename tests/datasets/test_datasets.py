@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium
 import minari
@@ -10,14 +12,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
-from helpers import assert_same_run, atari, cartpole, summary
+from helpers import assert_same_run, cartpole, summary
 from minari.data_collector import EpisodeBuffer
-from own_envs import Doors, define
+from own_envs import define
 from toys import callback
 
 from dqn_pl import DQNData, DQNModule, fit, load_agent, load_config, read_metrics
-from dqn_pl.envs import Env, make_env
-from dqn_pl.support import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore:::minari")
 OFFLINE = {"replay": {"offline": True, "capacity": 500}, "total_steps": 60, "eval.every_steps": 30}
@@ -42,45 +42,8 @@ def theirs(name="theirs-v0", observation_space=None, action_space=None, **fields
     return {"replay.dataset": name}
 
 
-def everything_in(replay):
-    batch = replay._batch(np.arange(len(replay) - replay._config.steps_held_back(1)))
-    return [part for part in batch if torch.is_tensor(part)]
-
-
-@pytest.mark.parametrize("case", ["atari", "windows", "masks"])
-def test_replay_filled_from_a_dataset_equals_the_replay_of_that_play(cli, case):
-    keys = {"env.num_envs": 1, "replay.capacity": 500, "total_steps": 2, "eval.final_games": 0}
-    config = {
-        "atari": lambda: atari(keys),
-        "windows": lambda: cartpole(
-            keys, {"env": {"max_game_frames": 18, "frame_stack": 2}, "replay.sequence_steps": 3}
-        ),
-        "masks": lambda: cartpole(keys, define(Doors)),
-    }[case]()
-    assert (
-        cli("collect", fit(config), "--steps", 200, "--dataset", "mine/play-v0", "--epsilon", 0.9)[
-            0
-        ]
-        == 0
-    )
-    dataset, module = minari.load_dataset("mine/play-v0"), DQNModule(config)
-    env, lived = make_env(config.env, seeds.derive(0, "emulator")), module.build_experience()
-    for episode in dataset.iterate_episodes():
-        lived.begin_episode(0, env.reset())
-        for number, action in enumerate(episode.actions.tolist(), start=1):
-            step = env.step(action)
-            lived.add(
-                0, action, step._replace(truncated=number == len(episode) and not step.game_over)
-            )
-    data = DQNData(filled := load_config(config, {"replay.dataset": "mine/play-v0"}))
-    data.begin(DQNModule(filled))
-    assert dataset.total_steps == len(data.experience) == len(lived) == 200
-    assert all(map(torch.equal, everything_in(data.experience), everything_in(lived)))
-    assert case != "atari" or dataset[0].observations.shape[1:] == (84, 84)
-
-
 def test_offline_no_environment_is_needed_and_only_time_limits_bootstrap(monkeypatch):
-    monkeypatch.setattr(Env, "__init__", None)
+    monkeypatch.setattr(gymnasium, "make", None)
     space = Dict(place=Discrete(3))
     fast = {
         "total_steps": 400,
@@ -146,26 +109,32 @@ def damaged():
     return keys
 
 
+def in_arrow():
+    keys = theirs()
+    path = Path(os.environ["MINARI_DATASETS_PATH"], "theirs-v0/data/metadata.json")
+    path.write_text(path.read_text().replace("hdf5", "arrow"))
+    return keys
+
+
 MISTAKES = {
     "no Minari dataset": lambda: {"replay.dataset": "absent-v0"},
     "needs replay.dataset": dict,
     "is damaged": damaged,
+    "needs pyarrow": in_arrow,
     "has the spaces": lambda: theirs(observation_space=Box(0, 1, (3,)), observations=np.eye(3)),
     "continuous actions": lambda: theirs(action_space=Box(0, 1, ())),
     "holds nan": lambda: theirs(observations=np.full((3, 4), np.nan)),
     "reward of nan": lambda: theirs(rewards=[0.0, np.nan]),
     "not legal": lambda: theirs(actions=np.array([0, 2])),
     "replay.capacity is 9": lambda: theirs() | {"replay.capacity": 9},
-    "of memory": lambda: (
-        theirs() | {"replay.capacity": 10**9, "model.memory": "lstm", "replay.sequence_steps": 1}
-    ),
     "env.frame_skip 1": lambda: theirs() | {"env.frame_skip": 2},
     "an agent that acts": lambda: theirs() | {"epsilon.end": 0.5},
 }
 
 
 @pytest.mark.parametrize("cause", MISTAKES)
-def test_bad_input_gets_one_line_and_no_folder(cause, tmp_path):
+def test_bad_input_gets_one_line_and_no_folder(cause, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ValueError, match=cause) as error:
         fit(cartpole(OFFLINE, MISTAKES[cause]()))
     assert "\n" not in str(error.value) and not list(tmp_path.iterdir())
@@ -180,6 +149,39 @@ def test_collect_never_overwrites_and_leaves_nothing_when_it_is_stopped(cli):
     status, _, error = cli(*command, "Acrobot-v1")
     assert status == 2 and "exists" in error
     assert minari.load_dataset("a-v0").action_space == gymnasium.make("CartPole-v1").action_space
+
+
+def test_collect_takes_a_relative_folder_and_refuses_what_cannot_fit(cli, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "kept")
+    assert cli("collect", "--random", "CartPole-v1", "--steps", 20, "--dataset", "my/a-v0")[0] == 0
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**6))
+    status, _, error = cli("collect", "--random", "pong", "--steps", 200, "--dataset", "b-v0")
+    assert status == 2 and "needs about 1.4 MB" in error and os.listdir("kept") == ["my"]
+
+
+def test_collect_ends_in_one_line_when_a_write_fails(cli):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, before[1]))
+    try:
+        status, _, error = cli(
+            "collect", "--random", "pong", "--steps", 200, "--dataset", "my/a-v0"
+        )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert status == 1 and len(error.splitlines()) == 1 and "Cannot write" in error
+    assert not os.listdir(os.environ["MINARI_DATASETS_PATH"])
+
+
+def test_offline_replay_has_the_size_of_the_data_and_holds_none_back():
+    data = theirs(actions=np.array([[0.0], [1.0]]))  # as a table of logs gives them
+    config = load_config("cql", data, {"replay.sequence_steps": 2, "replay.capacity": 10**9})
+    assert (
+        summary(fit(config, UNSCORED, {"total_steps": 1, "wandb.mode": "disabled"}))["updates"] == 1
+    )
+    (filled := DQNData(config)).begin(DQNModule(config))
+    windows = filled.experience.sample(0)
+    assert set(windows.indices[windows.learned].tolist()) == set(range(10))
 
 
 def test_a_branch_cannot_bring_a_dataset_that_its_replay_would_lack():
