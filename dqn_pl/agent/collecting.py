@@ -13,7 +13,7 @@ from dqn_pl.algorithm.actor import Actor
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.datasets.playback import RecordedEnv
-from dqn_pl.datasets.writing import Recorder, check_room, write_dataset
+from dqn_pl.datasets.writing import Recorder, check_room, new_folder, write_dataset
 from dqn_pl.envs import make_env
 from dqn_pl.envs.generic import GymnasiumEnv
 from dqn_pl.envs.wrapped_atari import WrappedAtariEnv
@@ -64,6 +64,7 @@ def collect(
     before_step: Callable[[], None],
 ) -> tuple[Path, list[float]]:
     """None plays at random. Returns the dataset's folder, and the scores of its whole episodes."""
+    new_folder(dataset_id)
     if agent:
         agent.check_fits(config)
     count, scores = len(config.wrappers), []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from dqn_pl.algorithm.policy import Arrays, Decision, Player, Policy, State, decide, first_state
+from dqn_pl.algorithm.policy import Arrays, Decision, Policy, State, decide, first_state
 from dqn_pl.envs import Env, Step, masks
 from dqn_pl.replay import AgentStep, Episode
 from dqn_pl.support import seeds
@@ -40,9 +40,6 @@ class Actor:
         noise: torch.Generator | None = None,
         asks_always: bool = True,
     ) -> None:
-        if isinstance(player := policy, Player):  # to be deleted with Player
-            policy, asks_always = player.policy, asks_always and bool(noise)
-            noise, self.player = player.noise, player
         self.envs, self.policy = envs, policy
         self._noise, self._asks_always = noise, asks_always
         self.rngs = [seeds.generator(seed, "exploration")] * len(envs)  # by default, one for all

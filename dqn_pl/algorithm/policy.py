@@ -84,15 +84,3 @@ def decide(
         for state, row in zip(states, np.asarray(part), strict=True):
             state[name] = np.array(row)
     return Decision(values, changed, {name: np.asarray(part) for name, part in extras.items()})
-
-
-class Player:
-    """To be deleted: use `decide`, or an Actor."""
-
-    def __init__(self, policy: Policy, count: int, noise: torch.Generator | None = None) -> None:
-        self.policy, self.noise = policy, noise
-
-    def decide(self, observations: np.ndarray, indices: Sequence[int] | None = None) -> Decision:
-        if self.noise is not None:
-            self.policy.network.resample_noise(self.noise)
-        return decide(self.policy, observations)

@@ -28,9 +28,7 @@ def run(args: argparse.Namespace) -> None:
     from dqn_pl.agent.collecting import collect
     from dqn_pl.agent.evaluate import random_policy_config
     from dqn_pl.agent.load import load_agent
-    from dqn_pl.datasets.writing import new_folder
 
-    new_folder(args.dataset)
     agent = args.run and load_agent(args.run, trust_code=args.trust_code)
     config = agent.config if agent else random_policy_config(args.random, None)
     epsilon = (config.eval.epsilon if agent else 1.0) if args.epsilon is None else args.epsilon

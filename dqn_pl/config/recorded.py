@@ -76,7 +76,8 @@ def _recording(metadata: dict[str, Any]) -> Recording:
 
 
 def _atari_keys(kwargs: dict[str, Any], wrappers: dict[str, Any]) -> dict[str, Any]:
-    keys = {key: kwargs[name] for name, key in EMULATOR_KEYS.items() if name in kwargs}
+    kwargs = {"repeat_action_probability": 0.25, "full_action_space": False} | kwargs  # ale-py's
+    keys = {key: kwargs.get(name) for name, key in EMULATOR_KEYS.items()}
     keys["id"], keys["frame_skip"] = kwargs["game"], kwargs.get("frameskip", 4)
     keys["observation"] = "ram" if kwargs.get("obs_type") == "ram" else "screen"
     for name, arguments in wrappers.items():

@@ -1,11 +1,13 @@
 """Recorded episodes as an environment, so that they take the path that live play takes."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from dqn_pl.config import recorded
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import Step, atari
@@ -99,6 +101,9 @@ class RecordedEnv(GymnasiumEnv):
             self._playback: Playback = AtariPlayback(name, both, episodes, config)
         else:
             self._playback = Playback(name, both, episodes)
+        if known := recorded.registration(config.id):  # wrappers look up the time limit there
+            limit = config.kwargs.get("max_episode_steps", known.max_episode_steps)
+            self._playback.spec = dataclasses.replace(known, max_episode_steps=limit)
         super().__init__(config.model_copy(update=changes), 0, self._playback)
         count = self.spec.num_actions
         self._indices = {tuple(np.ravel(self.spec.env_action(i))): i for i in range(count)}

@@ -164,10 +164,3 @@ class Dataset:
 
 def spec_of_run(config: Config) -> Spec:
     return envs.spec_of(config.env) if config.needs_environment else Dataset(config).spec
-
-
-def sample_frames(config: Config, seed: int, count: int) -> Any:
-    """To be deleted: it has moved."""
-    from dqn_pl.algorithm import play_at_random
-
-    return play_at_random.sample_frames(config, seed, count)

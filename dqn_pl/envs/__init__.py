@@ -27,8 +27,6 @@ __all__ = [
     "lasting_wrapper_states",
     "make_env",
     "make_envs",
-    "random_observations",
-    "random_states",
     "spec_of",
     "time_limit",
 ]
@@ -88,30 +86,6 @@ def lasting_wrapper_states(config: EnvConfig) -> dict[str, Any]:
             starts.append(env.wrapper_states())
             env.step(random_action(rng, env.spec.num_actions, env.action_mask))
     return carried_state.changed(starts[1], carried_state.digests(starts[0]))
-
-
-def random_states(
-    config: EnvConfig, seed: int, count: int, stride: int = 1
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Every `stride`-th observation of a random policy, and its action mask if there are any."""
-    rng = np.random.default_rng([seed, 1])
-    observations, masks = [], []
-    with closing(make_env(config, seed)) as env:
-        env.reset()
-        for step in range(1, count * stride + 1):
-            if env.step(random_action(rng, env.spec.num_actions, env.action_mask)).ends_game:
-                env.reset()
-            if step % stride == 0:
-                observations.append(env.observation)
-                masks.append(env.action_mask)
-    if all(mask is None for mask in masks):
-        return np.stack(observations), None
-    everything = np.ones(env.spec.num_actions, bool)
-    return np.stack(observations), np.stack([everything if m is None else m for m in masks])
-
-
-def random_observations(config: EnvConfig, seed: int, count: int, stride: int = 1) -> np.ndarray:
-    return random_states(config, seed, count, stride)[0]
 
 
 def check_draws(config: EnvConfig) -> None:

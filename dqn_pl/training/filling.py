@@ -30,7 +30,7 @@ def fill(
     config: Config,
     spec: Spec,
     interrupted: Callable[[], bool],
-    inherited: WrapperStates = {},  # noqa: B006
+    inherited: WrapperStates,
 ) -> WrapperStates:
     """Returns what the wrappers have learned, from what they `inherited` and from the data."""
     dataset = checked_dataset(config, spec)

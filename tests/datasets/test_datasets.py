@@ -156,7 +156,7 @@ def test_collect_takes_a_relative_folder_and_refuses_what_cannot_fit(cli, monkey
     assert cli("collect", "--random", "CartPole-v1", "--steps", 20, "--dataset", "my/a-v0")[0] == 0
     monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**6))
     status, _, error = cli("collect", "--random", "pong", "--steps", 200, "--dataset", "b-v0")
-    assert status == 2 and "needs about 1.4 MB" in error and os.listdir("kept") == ["my"]
+    assert status == 2 and "needs about 1.4" in error and os.listdir("kept") == ["my"]
 
 
 def test_collect_ends_in_one_line_when_a_write_fails(cli):

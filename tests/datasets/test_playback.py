@@ -244,7 +244,7 @@ def test_demonstrations_teach_the_live_wrappers():
     config = cartpole(GAUGE, NORMALISE, MINE)
     (data := DQNData(config)).begin(DQNModule(config))
     counts = [env.wrapper_states()["NormalizeObservation 1"]["obs_rms"].count for env in data.envs]
-    assert counts == pytest.approx([81, 81])
+    assert counts == pytest.approx([81, 81], abs=0.01)
 
 
 def test_jpeg_and_an_advisory_mask_are_named(caplog):

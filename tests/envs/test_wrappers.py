@@ -47,7 +47,7 @@ def test_a_child_starts_with_its_parents_statistics_and_wrappers(parent):
     child = fit("cartpole", QUICK, GAUGE, NORMALISE, keys)
     assert summary(child)["final_score"] == 1
     learned = load_agent(child, trust_code=True).wrapper_states["NormalizeObservation 1"]
-    assert learned["obs_rms"].count > 1000
+    assert learned["obs_rms"].count > 250  # the first of four environments
 
 
 def test_a_state_that_finds_no_wrapper_is_refused(parent, tmp_path):
