@@ -34,6 +34,8 @@ class Rollouts(Replay):
     A batch's rewards are its λ-returns, and its discounts are zero.
     """
 
+    _other_batches = ("sequence_steps",)
+
     def __init__(
         self, config: Config, spec: Spec, q_values: Callable[[np.ndarray], np.ndarray]
     ) -> None:

@@ -33,8 +33,13 @@ def estimate_transition_bytes(frames: np.ndarray) -> float:
 class Replay(Experience):
     """Holds the newest `replay.capacity` transitions, and gives those that its sampler draws."""
 
+    _other_batches: tuple[str, ...] = ("sequence_steps", "rollout_steps")  # keys it cannot honour
+
     def __init__(self, config: Config, spec: Spec) -> None:
         replay, num_envs = config.replay, config.env.num_envs
+        for key in self._other_batches:
+            if getattr(replay, key):
+                raise InputError(f"{type(self).__name__} gives no batches for replay.{key}.")
         self.config, self.spec = config, spec
         self.frames = FrameStore(spec)
         self._illegal = Column()  # a bit for each action; it stays empty unless there are masks
@@ -89,14 +94,16 @@ class Replay(Experience):
     def add(self, env_index: int, action: int, step: Step, /, **extras: np.ndarray) -> None:
         accumulator = self._accumulators[env_index]
         left, reached = accumulator.frame, self.frames.add(step.frame, previous=accumulator.frame)
-        self._widest_gap = max(self._widest_gap, reached - left)
+        if reached - left > self._widest_gap:
+            self._widest_gap = reached - left
         for frame, mask in (left, step.previous_action_mask), (reached, step.action_mask):
             if mask is not None:
                 self._illegal.set(frame, np.packbits(~mask))
         for name, value in extras.items():
             self._extras[name].set(left, value)
         reward, terminal = step.for_learning(self.config.env)
-        self.largest_reward = max(self.largest_reward, abs(float(reward)))
+        if abs(reward) > self.largest_reward:
+            self.largest_reward = abs(float(reward))
         for transition in accumulator.step(action, reward, reached, terminal, step.truncated):
             self._keep(env_index, transition)
 
@@ -133,7 +140,7 @@ class Replay(Experience):
 
     def transitions(self, indices: np.ndarray) -> Batch:
         rows = self._ring.take(self._slots_of(indices))
-        stacks = self.frames.stacks(np.concatenate([rows["frame"], rows["next"]]).tolist())
+        stacks = self.frames.stacks(np.concatenate([rows["frame"], rows["next"]]))
         return Batch(
             observations=torch.from_numpy(stacks[: len(rows)]),
             actions=torch.from_numpy(rows["action"].astype(np.int64)),

@@ -27,13 +27,11 @@ class Accumulator:
     ) -> list[Transition]:
         """The transitions that this step completes. A terminal or a time limit completes all."""
         discount = 0.0 if terminal else self._gamma
-        started = Transition(self.frame, action, 0.0, 1.0, self.frame)
         window = [
-            Transition(
-                t.frame, t.action, t.reward + t.discount * reward, t.discount * discount, frame
-            )
-            for t in (*self._open, started)
+            Transition(first, taken, total + weight * reward, weight * discount, frame)
+            for first, taken, total, weight, _ in self._open
         ]
+        window.append(Transition(self.frame, action, reward, discount, frame))
         complete = len(window) if terminal or truncated else int(len(window) == self._n_step)
         self._open, self.frame = window[complete:], frame
         return window[:complete]

@@ -25,6 +25,8 @@ class WindowReplay(Replay):
     Offline it starts at those too, and runs on into the first episode as into any next one.
     """
 
+    _other_batches = ("rollout_steps",)
+
     def _allocate(self) -> None:
         super()._allocate()
         slots, num_envs = len(self._ring), self.config.env.num_envs
@@ -63,7 +65,7 @@ class WindowReplay(Replay):
         slots, is_last = self._walk(self._slots_of(indices))
         rows, places = self._ring[slots], np.arange(slots.shape[1])
         frames = np.where(is_last, rows["next"], rows["frame"])
-        stacks = self.frames.stacks(frames.ravel().tolist())
+        stacks = self.frames.stacks(frames.ravel())
         after_burn_in = places >= self.config.replay.burn_in_steps
         before_tail = places < len(places) - self.config.replay.n_step
         return Windows(

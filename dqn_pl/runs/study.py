@@ -75,12 +75,6 @@ class TuningRecord(BaseModel):
     history: list[Candidate] = []
     importance: dict[str, float] = {}  # empty until there are enough candidates
     winner: int | None = None  # named once it has run on fresh seeds
-    fresh_scores: list[float] = []
-    fresh_diverged: int = 0
-
-    @property
-    def warning(self) -> str:
-        return f" {self.fresh_diverged} of those runs diverged." if self.fresh_diverged else ""
 
 
 class Manifest(BaseModel):
@@ -97,10 +91,6 @@ class Manifest(BaseModel):
 
     def cell_of(self, trial: Trial) -> dict[str, Any]:
         return {key: trial.params[key] for key in self.varied}
-
-    @property
-    def tuning(self) -> TuningRecord | None:
-        return self.searches.get("")
 
 
 class StudyFolder:

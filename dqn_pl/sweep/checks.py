@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.config import Config, identity
 from dqn_pl.config.keys import flatten, validate
 from dqn_pl.config.sections.monitoring import USUAL_CAP
@@ -34,22 +35,33 @@ def check_cells(sweep: Sweep, folder: StudyFolder, runs_here: bool) -> list[Need
         for config in trainers.values():
             check_trainer(config, with_device=runs_here)
     needs = []
-    transition_bytes: dict[Any, float] = {}  # for each source of frames, since it takes some play
+    # Opening an emulator is slow, so each source of frames and each agent is built only once.
+    sources: dict[Any, tuple[float, Any]] = {}  # a transition's bytes, and its shape
+    agents: dict[Any, float] = {}  # the bytes of its checkpoints
     for params, config in sweep.corners:
-        try:
-            with secrets.hiding_errors():
-                module = build_checked(config)
-                if not folder.manifest.exists():  # later, trials go on without their parents
-                    check_start(module)
-        except InputError as error:
-            where = f"With {cell_label(params)}: " if params else ""
-            raise InputError(f"{where}{error}") from None
         source = config.env, config.replay.offline and config.replay.dataset
-        if source not in transition_bytes:
-            transition_bytes[source] = resources.transition_bytes(config)
-        saves = resources.checkpoint_bytes(module.online)
-        needs.append(_needs(config, transition_bytes[source], saves))
+        agent = config.model_dump_json(exclude={"env": {"id"}})
+        if source not in sources or (agent, sources[source][1]) not in agents:
+            module = _built(params, config, is_new=not folder.manifest.exists())
+            shape = module.spec.observation_shape
+            if source not in sources:
+                sources[source] = resources.transition_bytes(config), shape
+            agents[agent, shape] = resources.checkpoint_bytes(module.online)
+        transition_bytes, shape = sources[source]
+        needs.append(_needs(config, transition_bytes, agents[agent, shape]))
     return needs
+
+
+def _built(params: dict[str, Any], config: Config, is_new: bool) -> DQNModule:
+    try:
+        with secrets.hiding_errors():
+            module = build_checked(config)
+            if is_new:  # later, trials go on without their parents
+                check_start(module)
+    except InputError as error:
+        where = f"With {cell_label(params)}: " if params else ""
+        raise InputError(f"{where}{error}") from None
+    return module
 
 
 def _needs(config: Config, transition_bytes: float, saves: float) -> Needs:

@@ -126,6 +126,11 @@ def test_a_wrong_sampler_is_refused(sampler, message):
         fit(cartpole({"replay.sampler": named(sampler)}))
 
 
+def test_plain_replay_refuses_the_keys_of_other_batches():
+    with pytest.raises(ValueError, match=r"gives no batches for replay\.sequence_steps"):
+        Replay(cartpole({"replay.sequence_steps": 2}), NUMBERS)
+
+
 def play(replay, env_index, first, length):
     replay.begin_episode(env_index, np.float32([first]))
     for number in range(first + 1, first + length + 1):

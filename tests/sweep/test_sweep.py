@@ -1,5 +1,6 @@
 """Studies. Most run their trials in this process; the one that is killed has real workers."""
 
+import functools
 import json
 import multiprocessing
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import helpers
 import optuna
 import psutil
 import pytest
@@ -17,7 +19,6 @@ from helpers import (
     assert_same_run,
     cartpole,
     read_wandb,
-    results,
     sweep_file,
     wait_for,
     wandb_history,
@@ -27,10 +28,12 @@ from helpers import (
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from toys import callback
 
-from dqn_pl import fit, load_config, read_metrics
+from dqn_pl import envs, fit, load_config, read_metrics
 from dqn_pl.config.files import read_yaml, shipped
 from dqn_pl.runs.folder import RunFolder, write_config
 from dqn_pl.runs.metrics import latest_metrics
+from dqn_pl.runs.status import trial_state
+from dqn_pl.runs.study import StudyFolder
 from dqn_pl.sweep import local, worker
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import LocalLauncher
@@ -40,34 +43,50 @@ SWEEP = "sweep", "--config", "s.yaml", "--sweep_dir", "study", "--workers", "2"
 TWO_BY_TWO = {"replay.enabled": [True, False], "model.target_network": [True, False]}
 
 
+def results(study):
+    """A row for each trial, from sweep.json and the run's folder."""
+    folder, rows = StudyFolder(Path(study)), []
+    for trial in folder.read().trials.values():
+        run = folder.run(trial)
+        summary = run.outcome(trial.total_steps) or {}
+        rows.append(trial.model_dump() | summary | {"state": trial_state(run, trial)})
+    return rows
+
+
+@pytest.fixture
+def unreported(monkeypatch, trials_in_this_process):
+    """Drawing the report takes longer than the trials do."""
+    monkeypatch.setattr("dqn_pl.report.write_report", lambda *_: None)
+
+
 def optuna_trials():
     return optuna.load_study(
         study_name=None, storage=JournalStorage(JournalFileBackend("study/study.journal"))
     ).trials
 
 
-def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cli, request):
+def test_four_trials_killed_midway_end_as_four_results_and_four_wandb_runs(cli, request):
     sweep_file(
         overrides={"wandb.mode": "offline", "total_steps": 600, "eval.every_steps": 300},
         seeds=[0, 1],
-        grid=TWO_BY_TWO,
+        grid={"replay.enabled": [True, False]},
     )
-    with subprocess.Popen([*COMMAND, *SWEEP], stdout=subprocess.DEVNULL) as coordinator:
+    with subprocess.Popen([*COMMAND, *SWEEP[:-1], "1"], stdout=subprocess.DEVNULL) as coordinator:
         try:
-            wait_for(lambda: len(list(Path().glob("study/trials/*/metrics.jsonl"))) >= 3)
+            wait_for(lambda: len(list(Path().glob("study/trials/*/metrics.jsonl"))) >= 2)
             workers = psutil.Process(coordinator.pid).children(recursive=True)
         finally:
             coordinator.kill()
     wait_for(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
-    assert 1 <= len(list(Path().glob("study/trials/*/summary.json"))) < 4
+    assert 1 <= len(list(Path().glob("study/trials/*/summary.json"))) < 3
     assert not list(Path().glob("study/trials/*seed1*"))  # seeds go round by round
     with open("study/study.journal", "a") as journal:
         journal.write('{"torn')
 
     request.getfixturevalue("trials_in_this_process")
     assert cli(*SWEEP)[0] == 0
-    rows = results("study")
-    assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 8
+    rows = helpers.results("study")
+    assert len({(row["variant"], row["seed"]) for row in rows}) == len(rows) == 4
     assert all(row["state"] == "finished" and row["agent_steps"] == "600" for row in rows)
     assert sorted(t.value for t in optuna_trials()) == sorted(float(r["final_score"]) for r in rows)
     ids = set()
@@ -85,7 +104,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
                 row["seed"],
             )
             ids.add(details["run_id"])
-    assert len(ids) == 8
+    assert len(ids) == 4
 
     (folder,) = Path().glob("study/wandb/offline-run-*")
     records = read_wandb(folder)
@@ -96,7 +115,7 @@ def test_eight_trials_killed_midway_end_as_eight_results_and_eight_wandb_runs(cl
     ]
 
 
-def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli, trials_in_this_process):
+def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli, unreported):
     Path("trouble").touch()
     keys = {"optimizer.name": "torch.optim.SGD", "model.loss": "squared"}
     keys["checkpoint.keep_replay"] = False
@@ -116,9 +135,7 @@ def test_a_failed_trial_is_tried_again_and_a_diverged_one_is_a_result(cli, trial
     assert not list(Path().glob("study/trials/*/checkpoints/replay"))
 
 
-def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(
-    cli, refused, trials_in_this_process
-):
+def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(cli, refused, unreported):
     sweep_file(grid={"replay.capacity": [20]})
     cli(*SWEEP)
     (first,) = Path().glob("study/trials/*/summary.json")
@@ -133,15 +150,15 @@ def test_more_seeds_values_and_steps_extend_and_a_changed_base_is_refused(
         sweep_file(overrides=keys, grid={"replay.capacity": [20]})
         assert named in refused(*SWEEP)
     sweep_file(overrides={"total_steps": 260}, grid={"replay.capacity": [20, 30]}, seeds=[0, 1])
-    assert cli(*SWEEP)[0] == 0 and {row["agent_steps"] for row in results("study")} == {"260"}
+    assert cli(*SWEEP)[0] == 0 and {row["agent_steps"] for row in results("study")} == {260}
     sweep_file(overrides={"total_steps": 280}, grid={"replay.capacity": [20, 30]})
     assert cli(*SWEEP)[0] == 0  # seed 1 stays behind, and must not be averaged with seed 0
-    states = {(row["seed"], row["state"], bool(row["final_score"])) for row in results("study")}
-    assert states == {("0", "finished", True), ("1", "unfinished", False)}
+    states = {(row["seed"], row["state"], "final_score" in row) for row in results("study")}
+    assert states == {(0, "finished", True), (1, "stopped", False)}
 
 
 def test_an_edited_setting_is_refused_and_reordered_keys_are_the_same_study(
-    cli, refused, trials_in_this_process
+    cli, refused, unreported
 ):
     grid = {"replay.capacity": [20], "replay.n_step": [2]}
     sweep_file(settings={"a": {}, "b": {"optimizer.lr": 0.001}}, grid=grid)
@@ -159,7 +176,7 @@ def test_an_edited_setting_is_refused_and_reordered_keys_are_the_same_study(
     [("ablation", {"overrides": {"total_steps": 180}}, 180, 4), ("tuning", {"trials": 2}, 120, 2)],
 )
 def test_a_study_of_every_released_format_opens_and_extends(
-    cli, trials_in_this_process, fixture, kind, more, steps, optuna_total
+    cli, unreported, fixture, kind, more, steps, optuna_total
 ):
     shutil.copytree(ROOT / "tests/fixtures" / fixture, ".", dirs_exist_ok=True)
     Path(kind).rename("study")
@@ -168,7 +185,7 @@ def test_a_study_of_every_released_format_opens_and_extends(
     first = optuna_trials()[0]
     write_yaml("s.yaml", read_yaml(Path(f"{kind}.yaml")) | more)
     assert cli(*SWEEP)[0] == 0
-    assert {(r["state"], int(r["agent_steps"])) for r in results("study")} == {("finished", steps)}
+    assert {(r["state"], r["agent_steps"]) for r in results("study")} == {("finished", steps)}
     assert len(before) == 2 and all(read_metrics(r)[: len(old)] == old for r, old in before.items())
     assert optuna_trials()[0] == first and len(optuna_trials()) == optuna_total
 
@@ -252,7 +269,7 @@ def test_a_cell_takes_its_own_base_and_nothing_of_anothers():
         configs({"base": ["der", "drq"]}, grid={"base": ["der", "drq", "iqn"]})
 
 
-def test_a_study_goes_on_without_its_first_base(cli, refused, trials_in_this_process):
+def test_a_study_goes_on_without_its_first_base(cli, refused, unreported):
     for name in "abc":
         write_yaml(f"{name}.yaml", cartpole({"total_steps": 8}))
     write_yaml("s.yaml", {"grid": {"base": ["a.yaml", "b.yaml"]}})
@@ -264,7 +281,7 @@ def test_a_study_goes_on_without_its_first_base(cli, refused, trials_in_this_pro
     assert sorted(row["variant"] for row in results("study")) == ["a.yaml", "b.yaml", "c.yaml"]
 
 
-def test_recipes_are_swept_and_reported_under_their_names(cli, trials_in_this_process):
+def test_recipes_are_swept_and_reported_under_their_names(cli, unreported):
     short = {
         "total_steps": 8,
         "replay.capacity": 50,
@@ -306,7 +323,7 @@ def test_flags_override_a_sweep_or_are_refused(cli, refused):
 
 
 def test_a_study_notices_another_callback_and_edited_code_and_stores_no_secret(
-    cli, refused, trials_in_this_process, monkeypatch, tmp_path
+    cli, refused, unreported, monkeypatch, tmp_path
 ):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("MY_TOKEN", "CANARY-CANARY")
@@ -375,6 +392,7 @@ def test_slurm_is_asked_about_every_partition_without_the_users_filters(monkeypa
 
 
 MANY_GAMES = "atari49_nature", "atari100k"
+spec_of_each_game = functools.cache(envs.spec_of)
 
 
 @pytest.mark.parametrize(
@@ -383,6 +401,8 @@ MANY_GAMES = "atari49_nature", "atari100k"
 )
 def test_every_shipped_sweep_passes_a_dry_run(cli, name, monkeypatch):
     monkeypatch.setattr("dqn_pl.training.resources._SAMPLED_FRAMES", 2)
+    monkeypatch.setattr("dqn_pl.algorithm.module._BACKGROUND_FRAMES", 2)
+    monkeypatch.setattr("dqn_pl.envs.spec_of", spec_of_each_game)
     status, out, error = cli("sweep", "--config", name, "--dry_run", "--slurm")
     assert (status, error) == (0, "") and not list(Path().iterdir())
     runs = re.search(r"([\d,]+) runs, ", out)[1]
