@@ -1,4 +1,5 @@
 # Does hindsight solve flipping 15 bits, where a random episode almost never sees a reward?
+# Cost: 6 runs of 20,000 steps; about a minute on two cores.
 base: cartpole
 overrides:
   total_steps: 20_000

@@ -35,7 +35,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def trials_in_this_process(monkeypatch):
     """A trial's own process would spend most of its time on imports."""
-    from dqn_pl.sweep import coordinator, local, worker
+    from dqn_pl.sweep import local, worker
 
     def start(self, config_file):
         with (
@@ -50,7 +50,7 @@ def trials_in_this_process(monkeypatch):
 
     monkeypatch.setattr(local.LocalLauncher, "start", start)
     monkeypatch.setattr(local.LocalLauncher, "is_running", lambda *_: False)
-    monkeypatch.setattr(coordinator, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(local.LocalLauncher, "poll_seconds", 0)
 
 
 @pytest.fixture

@@ -56,7 +56,10 @@ class Replay(Experience):
         self._update_period = Fraction(replay.update_every_steps).limit_denominator(1000)
         first_batch = replay.batch_size + num_envs * (replay.n_step - 1) + self._held_back
         self._learning_starts = 0 if replay.offline else max(replay.warmup_steps, first_batch)
-        self._allocate()
+        if replay.offline:
+            self.reserve(1)  # until the data or a save gives its size
+        else:
+            self._allocate()
 
     def _allocate(self) -> None:
         self._ring = np.zeros(self.config.replay.slots, _ROW)

@@ -10,7 +10,6 @@ from dqn_pl.sweep.display import StudyDisplay
 from dqn_pl.sweep.local import Launcher
 from dqn_pl.sweep.plan import Job, Plan
 
-_POLL_SECONDS = 0.05
 _LONGEST_CAUSE = 400  # characters
 
 
@@ -26,7 +25,7 @@ class Coordinator:
             try:
                 while not stop() and self._fill():
                     self._display.show(*self._plan.progress(), self._running)
-                    time.sleep(_POLL_SECONDS)
+                    time.sleep(self._launcher.poll_seconds)
                     if not stop():
                         self._collect()
             finally:
@@ -76,7 +75,7 @@ class Coordinator:
         for file in self._running.values():
             self._launcher.stop(file)
         while any(map(self._launcher.is_running, self._running.values())):
-            time.sleep(_POLL_SECONDS)
+            time.sleep(self._launcher.poll_seconds)
 
 
 def _last_line(log: Path) -> str:

@@ -23,6 +23,8 @@ START_SECONDS = 0.5 if START_METHOD == "forkserver" else 6.0  # about, for the d
 class Launcher(Protocol):
     """Runs `worker.train` on a config file, with its output in the .log file beside that."""
 
+    poll_seconds: float  # between two looks at the running trials
+
     def start(self, config_file: Path) -> None: ...
 
     def is_running(self, config_file: Path) -> bool: ...
@@ -53,6 +55,8 @@ def _inherited_by_new_processes(environment: dict[str, str]) -> Iterator[None]:
 
 
 class LocalLauncher:
+    poll_seconds = 0.05
+
     def __init__(self, workers: int, gpus: int) -> None:
         self._workers = workers
         self._threads = max(1, usable_cores() // workers)

@@ -3,7 +3,7 @@
 import math
 import statistics
 import warnings
-from collections import deque
+from collections import Counter, deque
 from typing import Any
 
 import optuna
@@ -12,13 +12,14 @@ from optuna.trial import FrozenTrial, TrialState
 from dqn_pl.config.files import dump_yaml
 from dqn_pl.config.needs import in_effect
 from dqn_pl.runs import storage
-from dqn_pl.runs.metrics import latest_metrics, read_metrics
+from dqn_pl.runs.metrics import latest_rows, read_metrics
 from dqn_pl.runs.study import Candidate, Trial, TuningRecord, cell_key, cell_label
 from dqn_pl.support import terminal
 from dqn_pl.sweep import journal
 from dqn_pl.sweep.plan import Job, Plan
 from dqn_pl.sweep.pruning import MedianOverSeeds
 
+_SCORE = "eval/score_mean"
 _CANDIDATES_A_KEY = 5  # with fewer scores than this for each key, importances are noise
 
 
@@ -42,6 +43,8 @@ class Search:
         self._label = cell_label(record.params, without={"env.id"})
         self._running: set[Job] = set()  # those of the search itself
         self._metrics_sizes: dict[Job, int] = {}
+        self._seeds_done = Counter[int]()  # of each candidate
+        self._fresh_done = 0
         self._fresh: list[Job] | None = None
         self._fresh_waiting = deque[Job]()
         for trial in self._candidates().values():
@@ -100,11 +103,12 @@ class Search:
         while self._ready or self._draw():
             number = self._ready.popleft()
             jobs = self._jobs(number, self._file.seeds)
-            if waiting := next((job for job in jobs if not job.outcome()), None):
-                self._running.add(waiting)
-                return waiting
-            for job in jobs:
-                self._report(job)
+            for done, job in enumerate(jobs):
+                if not job.outcome():
+                    self._seeds_done[number] = done
+                    self._running.add(job)
+                    return job
+                self._report(job, read_metrics(job.run.path))
             self._tell(number, TrialState.COMPLETE, statistics.fmean(job.score() for job in jobs))
         if self._fresh is None and not self._running:
             self._begin_fresh_seeds()
@@ -131,28 +135,28 @@ class Search:
         self._study.tell(self._candidates()[number].number, score, state)
         self._update_record()
 
-    def _report(self, job: Job) -> FrozenTrial | None:
-        """Passes on the job's new evaluations. Returns its candidate, if there were any."""
+    def _report(self, job: Job, rows: list[dict[str, Any]]) -> bool:
+        """Passes on the evaluations among these rows. Says whether any was new."""
         known = self._candidates()[_number(job)]
         offset = self._file.seeds.index(job.trial.seed) * _stride(job)
-        rows = [row for row in read_metrics(job.run.path) if row.get("eval/score_mean") is not None]
-        new = [row for row in rows if offset + row["agent_steps"] not in known.intermediate_values]
-        trial = optuna.Trial(self._study, known._trial_id)
-        for row in new:
-            trial.report(row["eval/score_mean"], offset + row["agent_steps"])
-        return self._candidates()[_number(job)] if new else None
+        scores = {
+            offset + row["agent_steps"]: row[_SCORE] for row in rows if row.get(_SCORE) is not None
+        }
+        new = sorted(scores.keys() - known.intermediate_values.keys())
+        for step in new:
+            optuna.Trial(self._study, known._trial_id).report(scores[step], step)
+        return bool(new)
 
     def should_prune(self, job: Job) -> bool:
         size = job.run.metrics.stat().st_size if job.run.metrics.exists() else 0
         if job not in self._running or size == self._metrics_sizes.get(job, 0):
             return False
-        self._metrics_sizes[job] = size
-        candidate = self._report(job)
-        if candidate is None or not self._file.prune:
+        self._metrics_sizes[job], rows = size, latest_rows(job.run)
+        if not self._report(job, rows) or not self._file.prune:
             return False
-        if latest_metrics(job.run).get("agent_steps", 0) >= job.config.total_steps:
+        if rows[-1]["agent_steps"] >= job.config.total_steps:
             return False  # only its final score is left to take
-        return MedianOverSeeds(_stride(job)).prune(self._study, candidate)
+        return MedianOverSeeds(_stride(job)).prune(self._study, self._candidates()[_number(job)])
 
     def ended(self, job: Job) -> None:
         if job not in self._running:
@@ -161,6 +165,7 @@ class Search:
         self._running.remove(job)
         number = _number(job)
         if job.trial.stopped_as is None:
+            self._seeds_done[number] += 1
             self._ready.appendleft(number)
             return
         failed = job.trial.stopped_as == "failed"
@@ -203,7 +208,9 @@ class Search:
             return optuna.importance.get_param_importances(self._study)
 
     def _name_winner(self) -> None:
-        if not self._fresh or not all(job.outcome() for job in self._fresh):
+        assert self._fresh
+        self._fresh_done = sum(job.outcome() is not None for job in self._fresh)
+        if self._fresh_done < len(self._fresh):
             return
         self.record.winner = number = _number(self._fresh[0])
         scores = ", ".join(terminal.number(_finite(job.score())) for job in self._fresh)
@@ -217,9 +224,8 @@ class Search:
 
     def progress(self) -> tuple[int, int]:
         seeds, history = len(self._file.seeds), self.record.history
-        done = seeds * sum(candidate.state != "running" for candidate in history)
-        done += sum(job.outcome() is not None for job in self._fresh or [])
-        return done, seeds * self._limit + self._file.fresh_seeds
+        done = sum(self._seeds_done[c.number] if c.state == "running" else seeds for c in history)
+        return done + self._fresh_done, seeds * self._limit + self._file.fresh_seeds
 
 
 def _finite(score: float | None) -> float | None:

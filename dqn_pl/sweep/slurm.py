@@ -52,6 +52,8 @@ def _ask_slurm(*command: str) -> subprocess.CompletedProcess[str]:
 class SlurmLauncher:
     """A job's name comes from its file, so a new coordinator adopts the jobs still queued."""
 
+    poll_seconds = 1.0
+
     def __init__(self, folder: Path, parameters: dict[str, Any]) -> None:
         require_extra("slurm", "submitit")
         import submitit
