@@ -75,6 +75,8 @@ def gather(folders: Sequence[Path], options: Options) -> Evidence:
 
 
 def _compare(runs: pd.DataFrame, curves: pd.DataFrame) -> list[Comparison]:
+    # By label, so that the order of tables and legends does not depend on which value won.
+    runs = runs.sort_values("label", key=lambda label: label.factorize()[0], kind="stable")
     ours = runs[runs.baseline == ""]
     # A trial that has not begun has no protocol, and goes with its cell's runs, or its sweep's.
     protocols = ours.groupby(["variant", "game"]).protocol.transform("first")

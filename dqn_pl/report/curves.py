@@ -1,6 +1,8 @@
 """A run's metrics.jsonl as rows of the table `curves`."""
 
 import math
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,42 +17,46 @@ _CLOCKS = ["agent_steps", "frames", "updates", "wall_seconds"]
 _EPISODES_PER_LOSS_ROW = 8  # a row of loss is a mean already, so fewer are needed
 
 
-def read_rows(run: RunFolder, most_episodes: int) -> tuple[list[dict[str, object]], bool]:
+def read_rows(run: RunFolder, most_episodes: int) -> tuple[list[dict[str, Any]], bool]:
     """The rows, and whether any were skipped. Only episodes and rows of loss ever are."""
-    content = run.metrics.read_bytes() if run.metrics.exists() else b""
-    episodes, losses, others = [], [], []
-    for line in content.split(b"\n")[:-1]:  # what follows the last newline is still being written
-        if b'"train/score"' in line:
-            episodes.append(line)
-        elif b'"train/loss"' in line:
-            losses.append(line)
-        elif line.strip():
-            others.append(line)
-    kept = _evenly(episodes, most_episodes) + _evenly(
-        losses, most_episodes // _EPISODES_PER_LOSS_ROW
-    )
+    if not run.metrics.exists():
+        return [], False
+    episodes: list[str] = []
+    losses, others = [], []
+    seen, every = 0, 1  # whenever there are too many episodes, half are dropped
+    with run.metrics.open(encoding="utf-8", errors="replace", newline="\n") as file:
+        for line in file:
+            if '"train/score"' in line:
+                seen += 1
+                if seen % every == 0:
+                    episodes.append(line)
+                    if len(episodes) > most_episodes:
+                        episodes, every = episodes[1::2], 2 * every
+            elif '"train/loss"' in line:
+                losses.append(line)
+            else:
+                others.append(line)
+    every_loss = max(1, math.ceil(len(losses) * _EPISODES_PER_LOSS_ROW / most_episodes))
+    lines = episodes + losses[::every_loss] + others
+    # A line without its end is still being written.
+    whole = ",".join(line for line in lines if line.endswith("\n") and not line.isspace())
     try:
-        rows = from_json(b"[" + b",".join(kept + others) + b"]")
+        return from_json(f"[{whole}]"), max(every, every_loss) > 1
     except ValueError:
         read_metrics(run.path)  # names the damaged line
         raise
-    return rows, len(kept) < len(episodes) + len(losses)
 
 
-def _evenly(lines: list[bytes], most: int) -> list[bytes]:
-    return lines[:: math.ceil(len(lines) / most) or 1]
-
-
-def tidy(rows: list[dict[str, object]]) -> pd.DataFrame:
+def tidy(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """A row for each finite number, metric by metric, in the order of their steps."""
-    wide = pd.DataFrame(rows or {"agent_steps": []}).sort_values("agent_steps", kind="stable")
-    for name in wide.select_dtypes(exclude="number"):  # a user may log text
+    wide = pd.DataFrame(sorted(rows, key=itemgetter("agent_steps")) or {"agent_steps": []})
+    for name in wide.columns[wide.dtypes != "float64"]:  # a user may log text
         wide[name] = pd.to_numeric(wide[name], errors="coerce")
     steps = wide.agent_steps.to_numpy(float)
     seconds = np.full(len(steps), np.nan)
     if "wall_seconds" in wide:  # some rows lack it, such as the final score's
-        timed = wide[["agent_steps", "wall_seconds"]].dropna().to_numpy(float)
-        seconds = np.interp(steps, *np.vstack([(0, 0), timed]).T)
+        timed = wide.wall_seconds.dropna()
+        seconds = np.interp(steps, np.append(0, steps[timed.index]), np.append(0, timed))
     metrics = wide.columns.drop(_CLOCKS, errors="ignore")
     values = wide[metrics].to_numpy(float).T
     metric, row = np.isfinite(values).nonzero()

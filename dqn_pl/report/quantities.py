@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from dqn_pl.runs.study import cell_label
+from dqn_pl.runs.study import cell_label, show
 from dqn_pl.support import terminal
 
 # Each metric that we log: its name and its unit.
@@ -73,6 +73,11 @@ def signed(value: float) -> str:
 def rounded(params: Mapping[str, Any]) -> dict[str, Any]:
     """A search draws its values with many more digits than a reader needs."""
     return {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in params.items()}
+
+
+def number_or_text(value: Any) -> float | str:
+    """A config's value, for a spreadsheet or an axis."""
+    return value if type(value) in (int, float) else show(value)
 
 
 def on_clock(x: float, clock: str) -> str:

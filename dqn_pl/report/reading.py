@@ -126,7 +126,7 @@ def _read_run(
     folder: RunFolder, trial: Trial | None, most_episodes: int
 ) -> tuple[Run, pd.DataFrame]:
     run = Run(str(folder.path))
-    rows: list[dict[str, object]] = []
+    rows: list[dict[str, Any]] = []
     try:
         if folder.config.exists() or folder.metrics.exists():
             rows, run.is_thinned = curves.read_rows(folder, most_episodes)
@@ -142,7 +142,7 @@ def _read_run(
     return run, own_curves
 
 
-def _read_result(run: Run, folder: RunFolder, trial: Trial | None) -> list[dict[str, object]]:
+def _read_result(run: Run, folder: RunFolder, trial: Trial | None) -> list[dict[str, Any]]:
     """Fills in `run`, and returns its final score as rows of metrics."""
     run.config = config = folder.read_config()
     run.variant = run.label = secrets.hide(config.variant or config.recipe)

@@ -9,6 +9,7 @@ from dqn_pl.agent.estimates import half_width
 from dqn_pl.report.baselines.sheets import CURVES_COLUMNS
 from dqn_pl.report.comparison import Comparison, Evidence
 from dqn_pl.report.findings import beside_a_score
+from dqn_pl.report.quantities import number_or_text
 from dqn_pl.runs import storage
 from dqn_pl.runs.study import show
 
@@ -19,10 +20,7 @@ _OF_A_CELL = ["variant", "game", "protocol", "seeds", "mean", "low", "high", "he
 
 def of_runs(runs: pd.DataFrame) -> pd.DataFrame:
     own = runs[["variant", "game", "seed", "state", "agent_steps", "final_score", "best_score"]]
-    params = [
-        {key: value if type(value) in (int, float) else show(value) for key, value in one.items()}
-        for one in runs.params
-    ]
+    params = [{key: number_or_text(value) for key, value in one.items()} for one in runs.params]
     own = own.assign(run_dir=[str(Path(path).absolute()) for path in runs.path])
     return own.join(pd.DataFrame(params, runs.index, dtype=object)).assign(
         cause=runs.remark,
@@ -70,7 +68,7 @@ def _as_text(value: Any) -> Any:
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     frame = frame.rename(columns=_as_text)
     for name in frame.select_dtypes(exclude="number"):
-        frame[name] = frame[name].astype(object).map(_as_text)
+        frame[name] = frame[name].astype("category").map(_as_text)  # once for each name
     storage.write_text(path, frame.to_csv(index=False, lineterminator="\r\n"))
 
 

@@ -120,7 +120,7 @@ def grid(
     width: float,
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a panel for each title, row by row, above a legend."""
-    narrowest = 2 if len(titles) <= 6 and width > 4 else 1.5
+    narrowest = 2 if len(titles) <= width else 1.35  # inches
     rows, columns = _balanced(len(titles), int((width - 3 * _LINE) / narrowest))
     row_height = min(2.5, 0.5 * width / columns + 0.25)
     y_label = fitted(y_label, rows * row_height + 0.2)

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from dqn_pl.config.identity import slug
 from dqn_pl.report.blocks import Block, Chart, Section, Table
-from dqn_pl.report.quantities import game_title, in_words, keeping_apart, rounded
+from dqn_pl.report.quantities import game_title, in_words, keeping_apart, number_or_text, rounded
 from dqn_pl.report.style import Style, fitted, grid, line_styles, short_tick
-from dqn_pl.runs.study import Manifest, TuningRecord, cell_label, show
+from dqn_pl.runs.study import Manifest, TuningRecord, cell_label
 
 _NUMBER = "Candidate"  # drawn like a key, to show the search's progress
 
@@ -61,7 +61,7 @@ def _importances(searches: dict[str, TuningRecord]) -> Iterator[Table]:
 def _chart(name: str, game: str, searches: dict[str, TuningRecord], width: float) -> Chart:
     points = pd.DataFrame(
         [
-            (label, key, value, one.score, one.number == search.winner)
+            (label, key, number_or_text(value), one.score, one.number == search.winner)
             for label, search in searches.items()
             for one in search.history
             for key, value in [*one.params.items(), (_NUMBER, one.number)]
@@ -87,8 +87,8 @@ def _chart(name: str, game: str, searches: dict[str, TuningRecord], width: float
 
 def _draw(axes: Axes, points: pd.DataFrame, styles: dict[str, Style], is_log: bool) -> None:
     values: Any = points.value
-    if not all(type(value) in (int, float) for value in values):  # choices, side by side
-        values, choices = pd.factorize(values.map(show), sort=True)
+    if any(isinstance(value, str) for value in values):  # choices, side by side
+        values, choices = pd.factorize(values.map(str), sort=True)
         inches = 0.7 * axes.bbox.width / axes.figure.dpi / len(choices)
         axes.set_xticks(range(len(choices)), [fitted(choice[:40], inches, 7) for choice in choices])
         axes.set_xlim(-0.5, len(choices) - 0.5)

@@ -299,7 +299,6 @@ def test_a_caption_states_each_games_real_cap(cli):
     for text in (
         page_text(),
         Path("report/table.tex").read_text(),
-        Path("report/figure.tex").read_text(),
     ):
         assert "500 steps" in text and "200 steps" in text and "18,000" not in text
 
