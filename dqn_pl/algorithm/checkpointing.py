@@ -92,8 +92,11 @@ class CheckpointedModule(lightning.LightningModule):
     @classmethod
     def build_for(cls, checkpoint: Checkpoint, config: Config, /, **arguments: Any) -> Self:
         """With the arguments that `save_hyperparameters` stored, and no trace in the generators."""
+        stored, takes = checkpoint.get("hyper_parameters", {}), inspect.getfullargspec(cls)
+        if not takes.varkw:  # a base class may have stored others
+            stored = {k: v for k, v in stored.items() if k in takes.args + takes.kwonlyargs}
         with seeds.forked():
-            return cls.build(config, **checkpoint.get("hyper_parameters", {}) | arguments)
+            return cls.build(config, **stored | arguments)
 
     def finish_building(self) -> None:
         """Layers that a subclass's `__init__` put into `online` belong in the target too."""

@@ -72,19 +72,17 @@ def weights_only(save: Checkpoint) -> Checkpoint:
 
 def packed(checkpoint: Checkpoint) -> Checkpoint:
     """As a file holds it: plain data, without the values of the config's variables."""
+    return _hidden(plain_data.encode(checkpoint))
 
-    def is_a_header(part: Any) -> bool:
-        return isinstance(part, dict) and part.keys() >= {"format_version", "config"}
 
-    def hidden(part: Any) -> Any:
-        if is_a_header(part):  # its config must stay as it was typed
-            return part | {"wrappers": secrets.hide(part["wrappers"])}
-        return secrets.hide(part)
-
-    plain = plain_data.encode(checkpoint)
-    return dict(
-        trees.replace(plain, lambda it: is_a_header(it) or type(it) in (str, bytes), hidden)
-    )
+def _hidden(checkpoint: Checkpoint) -> Checkpoint:
+    """The config and the weights' names hold no secret, and must stay as they are."""
+    header, weights = checkpoint[HEADER], checkpoint["state_dict"]
+    hidden: Checkpoint = secrets.hide(checkpoint) | {"state_dict": weights}
+    hidden[HEADER] = header | {"wrappers": secrets.hide(header["wrappers"])}
+    if best := checkpoint.get("callbacks", {}).get("Evaluator", {}).get("best"):
+        hidden["callbacks"]["Evaluator"]["best"] = _hidden(best)
+    return hidden
 
 
 def unpacked(checkpoint: Any, path: Path) -> Checkpoint:

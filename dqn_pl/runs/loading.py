@@ -51,7 +51,7 @@ def load_config(*sources: Source, check_unused: bool = True) -> Config:
     if names:
         layers.insert(0, read_layer({"recipe": "+".join(names)}))
     config = merge(inheritance.with_inherited(layers, users), users if check_unused else [])
-    if _is_its_parents_config(config, layers):
+    if _is_its_parents_config(config, users):
         return config.model_copy(update={"run_dir": None})
     return config
 
@@ -90,10 +90,10 @@ def _check_label(users: Sequence[Layer], loaded: Sequence[str]) -> None:
             )
 
 
-def _is_its_parents_config(config: Config, layers: Sequence[Layer]) -> bool:
+def _is_its_parents_config(config: Config, users: Sequence[Layer]) -> bool:
     """A run's config.yaml, with that run as the parent, means a child in a folder of its own."""
-    setting = [layer for layer in layers if any(each.key == "run_dir" for each in layer)]
-    if config.run_dir is None or not is_whole(setting[-1]):
+    naming = [layer for layer in users if any(each.key == "run_dir" for each in layer)]
+    if config.run_dir is None or not naming or not is_whole(naming[-1]):
         return False
     folder = Path(config.run_dir).expanduser().resolve()
     parents = filter(None, (config.init_from, config.branch_from))

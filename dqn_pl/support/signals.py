@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from dqn_pl.support.errors import Stopped, StopRequestedError
+
 # Slurm warns with the signal that the job asks for: USR1 by custom, USR2 under submitit.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 STOP_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
@@ -19,6 +21,8 @@ def stop_signals() -> list[signal.Signals]:
 
 
 class StopRequest:
+    """Call it to ask whether a signal has come."""
+
     def __init__(self) -> None:
         self.signal_number = 0
 
@@ -39,3 +43,11 @@ class StopRequest:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler or signal.SIG_DFL)
+
+    @contextmanager
+    def ending_with(self, message: str) -> Iterator[None]:
+        """Work inside that gives way to the request ends the command with this message."""
+        try:
+            yield
+        except StopRequestedError:
+            raise Stopped(self.signal_number, message) from None

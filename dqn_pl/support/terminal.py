@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 
-class _Expendable:
+class _SafeStream:
     """A stream whose reader may go away, as `tee` does at Ctrl-C, while the run still must save."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -35,7 +35,7 @@ class _Expendable:
 
 def console() -> Console:
     """Users' names and paths are printed as they are: never as markup, never wrapped."""
-    file: Any = _Expendable(sys.stdout)
+    file: Any = _SafeStream(sys.stdout)
     return Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
@@ -63,7 +63,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def complain(text: str) -> None:
-    _Expendable(sys.stderr).write(f"{text}\n")
+    _SafeStream(sys.stderr).write(f"{text}\n")
 
 
 def quoted(word: object) -> str:

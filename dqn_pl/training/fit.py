@@ -60,28 +60,29 @@ def fit(*sources: Source) -> Path:
         if existed := run.marker.exists():
             stack.enter_context(storage.locked(run.path))
         folders.check_takeover(run, config, code, inputs := present_inputs(config))
-        if outcome := run.outcome(config.total_steps):
-            if "message" in outcome:
-                raise DivergedError(outcome["message"])
-            _show_finished(config, run, outcome, stop)
-            return run.path
-        try:
-            training = Training(config, run, stop, stack)
-        except StopRequestedError:
-            raise Stopped(stop.signal_number, "Stopped before training began.") from None
-        if not existed:  # only now, because bad input must leave no folder
-            stack.enter_context(storage.locked(run.path))
-            if run.marker.exists():
-                raise InputError(f"{run.path} is in use: another process has just started there.")
-        with platform.using_threads(training.threads):
-            summary = training.run_to_the_end(code, inputs)
-        terminal.say(messages.closing(config, run, summary))
+        if (summary := run.outcome(config.total_steps)) is None:
+            with stop.ending_with("Stopped before training began."):
+                training = Training(config, run, stop, stack)
+            if not existed:  # only now, because bad input must leave no folder
+                stack.enter_context(storage.locked(run.path))
+                if run.marker.exists():
+                    raise InputError(f"{run.path} is in use: another process has just begun there.")
+            with platform.using_threads(training.threads):
+                summary = training.run_to_the_end(code, inputs)
+        elif "message" in summary:
+            raise DivergedError(summary["message"])
+        else:
+            summary = _revisit(config, run, summary, stop)
+        terminal.say(messages.closing(summary))
+        # A command cannot import what a script or a notebook defines.
+        if config.needs_environment and run.best.exists() and not code.in_a_script:
+            terminal.say(messages.next_step(config, run))
     return run.path
 
 
-def _show_finished(
+def _revisit(
     config: Config, run: RunFolder, result: dict[str, Any], stop: StopRequest
-) -> None:
+) -> dict[str, Any]:
     """A finished run is not trained again. Under other evaluation rules it is scored again."""
     terminal.say(f"{run.path} is already finished. A larger total_steps extends it.")
     stored = run.read_config()
@@ -92,7 +93,12 @@ def _show_finished(
         with WandbLogging(config, run) as wandb:
             if scores_again:
                 terminal.say("Its scores were taken under other rules, so it is scored again.")
-                result = _score_again(config, run, result, stop)
+                with (
+                    stop.ending_with("Stopped. The earlier scores stand."),
+                    platform.using_threads(config.threads or result["threads"]),
+                ):
+                    result = score_again(config, run, result, stop)
+                storage.write_json(run.summary, result)
                 stored = stored.model_copy(update={"eval": config.eval})
             run.begin(stored.model_copy(update={"wandb": config.wandb}))
             wandb.open()
@@ -100,16 +106,4 @@ def _show_finished(
         run.drop_replay_unless_kept(config)
     for finding in result["findings"]:
         terminal.say(finding["message"])
-    terminal.say(messages.closing(config, run, result))
-
-
-def _score_again(
-    config: Config, run: RunFolder, result: dict[str, Any], stop: StopRequest
-) -> dict[str, Any]:
-    try:
-        with platform.using_threads(config.threads or result["threads"]):
-            result = score_again(config, run, result, stop)
-    except StopRequestedError:
-        raise Stopped(stop.signal_number, "Stopped. The earlier scores stand.") from None
-    storage.write_json(run.summary, result)
     return result

@@ -51,7 +51,7 @@ def opening(
     return "\n".join(f"{label:<7} {text}" for label, text in lines.items() if text)
 
 
-def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
+def closing(summary: dict[str, Any]) -> str:
     took = terminal.duration(summary["wall_seconds"])
     line = f"Finished {terminal.plural(summary['agent_steps'], 'step')} in {took}."
     if summary["final_score"] is not None:
@@ -61,14 +61,16 @@ def closing(config: Config, run: RunFolder, summary: dict[str, Any]) -> str:
             f"{terminal.plural(summary['protocol']['games'], 'game')}{cut_off}"
             f" (best agent: {terminal.number(summary['best_score'])})."
         )
-    if not config.needs_environment:
-        return line
+    return line
+
+
+def next_step(config: Config, run: RunFolder) -> str:
     words = ["evaluate", run.path]
     if is_atari(config.env.id):
         words = ["play", run.path, "--out", "agent.mp4"]
-    if code_to_play(read_checkpoint(run.agent_file())):
+    if code_to_play(read_checkpoint(run.best)):
         words.append("--trust_code")
-    return f"{line}\nNext: {terminal.command(*words)}"
+    return f"Next: {terminal.command(*words)}"
 
 
 def diverged(error: Exception, run: RunFolder) -> str:
