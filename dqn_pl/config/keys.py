@@ -40,7 +40,8 @@ def for_checkpoint(config: Config) -> dict[str, Any]:
 
 def for_agent(config: Config) -> dict[str, Any]:
     """For an agent that is handed on: also without the paths and the team behind its training."""
-    tree = for_checkpoint(config) | {"init_from": None, "branch_from": None, "wandb": {}}
+    tree = for_checkpoint(config)
+    tree |= {"init_from": None, "branch_from": None, "wandb": {}}
     tree["replay"] |= {"dataset": None, "offline": False}
     return tree
 

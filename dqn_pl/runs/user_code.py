@@ -84,7 +84,7 @@ def _add_data(code: UserCode, argument: str) -> None:
     with suppress(OSError, ValueError, RuntimeError):  # most text is no file's name
         if (path := Path(secrets.fill(argument)).expanduser()).is_file():
             with path.open("rb") as file:
-                code.data[argument] = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+                code.data[argument] = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 def _add_registration(code: UserCode, name: str) -> None:

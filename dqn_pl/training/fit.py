@@ -14,7 +14,7 @@ from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.loading import Source, load_config
 from dqn_pl.runs.user_code import find_user_code
 from dqn_pl.support import secrets, seeds, terminal
-from dqn_pl.support.errors import DivergedError, InputError, Stopped, StopRequestedError
+from dqn_pl.support.errors import DivergedError, InputError
 from dqn_pl.support.signals import StopRequest
 from dqn_pl.tracking import trials
 from dqn_pl.training import folders, messages, platform, resources

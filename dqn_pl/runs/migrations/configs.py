@@ -41,7 +41,9 @@ def upgrade_config(tree: dict[str, Any]) -> dict[str, Any]:
 def upgrade_stored(tree: dict[str, Any]) -> dict[str, Any]:
     """A run's own config, which unlike a typed one may hold literal secrets."""
     keys: dict[str, Any] = secrets_to_variables(upgrade_config(tree))
-    if is_older(tree) and keys.get("variant"):  # a sweep of format 1 wrote its grid's values into the label
+    if is_older(tree) and keys.get(
+        "variant"
+    ):  # a sweep of format 1 wrote its grid's values into the label
         keys["variant"] = secrets.hide(keys["variant"])
     return keys
 

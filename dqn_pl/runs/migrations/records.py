@@ -9,7 +9,8 @@ from dqn_pl.support import secrets
 
 
 def upgrade_summary(summary: dict[str, Any], read_config: Callable[[], Config]) -> dict[str, Any]:
-    summary = {"final_scores": [], "final_cut_off": 0, "findings": []} | summary
+    for key, default in ("final_scores", []), ("final_cut_off", 0), ("findings", []):
+        summary.setdefault(key, default)
     if "total_steps" not in summary:
         summary["total_steps"] = read_config().total_steps
         if "message" not in summary:  # it finished, and an extension may have raised the config's
@@ -34,7 +35,7 @@ def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest["format_version"] >= 4:
         return manifest
     manifest["anchor_config"] = upgrade_config(manifest["anchor_config"])
-    manifest = secrets_to_variables(manifest)
+    manifest.update(secrets_to_variables(manifest))
     for trial in manifest["trials"].values():  # format 1 wrote a grid's secrets into these
         trial |= secrets.hide({"variant": trial["variant"], "cause": trial.get("cause")})
     if manifest.get("search") and "searches" not in manifest:
