@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 RUN := runs/demo
 
 .PHONY: demo install test lint test-games test-stress test-learning test-slurm test-cuda test-windows bench \
-	bench-recipes bench-hour bench-replay bench-dataset bench-report results lock
+	bench-commands bench-recipes bench-hour bench-replay bench-dataset bench-report results lock
 
 demo: .venv/core  ## Train quick on Pong, then record the agent
 	$(BIN)/python -m dqn_pl fit --config quick --run_dir $(RUN)
@@ -42,6 +42,10 @@ test-windows: .venv/all  ## Windows' own Python under Wine; needs micromamba, an
 
 bench: .venv/all
 	$(BIN)/python -m benchmarks.speed
+
+bench-commands: .venv/all
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.trials
 
 bench-recipes: .venv/all
 	$(BIN)/python -m benchmarks.recipes
