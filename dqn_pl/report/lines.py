@@ -15,7 +15,7 @@ from dqn_pl.report.options import Options
 LINE = ["game", "metric", "label"]
 _WINDOWS, _FEWEST_WINDOWS = 50, 8  # along a curve, by default
 _EPISODES_IN_A_WINDOW = 6  # one episode's score is mostly noise
-_FEWEST_ITERATIONS = 4  # below this many, ours are not averaged over Dopamine's iterations
+_FEWEST_ITERATIONS = 2  # below this many, ours are not averaged over Dopamine's iterations
 _MOST_POINTS = 4000
 _OVERSHOOT = 1.001  # a run with several environments ends a few steps past its budget
 

@@ -104,6 +104,6 @@ def _draw(axes: Axes, points: pd.DataFrame, styles: dict[str, Style], is_log: bo
         axes.plot(own.x, own.score, **styles[label])
         axes.plot(won.x, won.score, "o", color=colour, markersize=8, fillstyle="none")
         edge = axes.get_xaxis_transform()
-        axes.plot(pruned.x, [0] * len(pruned), "x", color=colour, transform=edge, clip_on=False)
+        axes.plot(pruned.x, [0.02] * len(pruned), "x", color=colour, transform=edge)
     axes.yaxis.set_major_formatter(short_tick)
     axes.margins(0.08)
