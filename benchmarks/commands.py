@@ -17,7 +17,7 @@ from benchmarks.speed import print_table
 CASES = {
     "fit": (
         "fit --config cartpole --total_steps 2000 --run_dir small",
-        "fit --config hour --env.id phoenix --total_steps 20000 --eval.final_games 1 --run_dir large",
+        "fit --config hour --env.id phoenix --total_steps 20000 --eval.final_games 1 --run_dir big",
     ),
     "sweep": (
         "sweep --config small.yaml --sweep_dir few",

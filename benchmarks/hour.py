@@ -21,7 +21,7 @@ ROUNDS = 5
 
 
 def measure(game: str) -> tuple[float, list[float], list[float]]:
-    """A whole run's minutes, and by round the rival's steps in them and the gain over one thread."""
+    """A run's minutes, and by round the rival's steps in them and the gain over one thread."""
     with ExitStack() as stack:
         sides = {
             THEIRS: [Contestant(stack, "sb3", game)],
