@@ -23,7 +23,6 @@ from dqn_pl.tracking.destination import (
     how_to_upload,
     recall,
 )
-from dqn_pl.tracking.destination import check_login as check_login
 from dqn_pl.tracking.sync import patiently, sync_runs
 from dqn_pl.tracking.view import saved_view
 
@@ -40,8 +39,6 @@ class Report(Protocol):
 
 def publish(sweep: StudyFolder, report: Report, keys: Sequence[WandbConfig]) -> None:
     """The end of a sweep. It first sends whatever an outage has kept from its trials."""
-    if isinstance(keys, str):  # goes once cli/sweep.py gives the keys
-        keys = [WandbConfig(mode=keys)]
     our_mode = min((each.mode for each in keys), key=_MOST_PRIVATE_FIRST.index)
     if our_mode == "disabled" or not begun_trials(sweep):
         return

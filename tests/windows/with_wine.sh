@@ -10,7 +10,7 @@ install=("${HOST_PYTHON:-$root/.venv/bin/python}" -m pip install --quiet --no-de
 
 if [ ! -e "$python/bcryptprimitives.dll" ]; then
   micromamba create --yes --quiet --prefix "$python" --platform win-64 --channel conda-forge python=3.11
-  # Wheels built from Rust ask this library for random bytes. Wine 8 has them only under an older name.
+  # Rust and Go ask this library for random bytes. Wine 8 has them only under an older name.
   printf 'EXPORTS\nProcessPrng = advapi32.SystemFunction036\n' > "$dir/forward.def"
   x86_64-w64-mingw32-as /dev/null -o "$dir/empty.o"
   x86_64-w64-mingw32-ld --shared --entry 0 "$dir/empty.o" "$dir/forward.def" -o "$python/bcryptprimitives.dll"
@@ -36,4 +36,5 @@ export PYTHONPYCACHEPREFIX=Z:$dir/bytecode NUMBA_CACHE_DIR=Z:$dir/numba # apart 
 # Under Wine, Python cannot write to a file as its standard output, so it gets a pipe. Wine's
 # services are started beforehand, or they would inherit the pipe and never close it.
 wineboot < /dev/null > /dev/null 2>&1
+cp -n "$python/bcryptprimitives.dll" "$WINEPREFIX/drive_c/windows/system32" # W&B's client looks only there
 wine "$python/python.exe" "$@" < /dev/null 2>&1 | cat
