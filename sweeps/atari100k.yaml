@@ -1,5 +1,5 @@
 # How does an agent do on Atari 100k (Kaiser et al. 2020; Agarwal et al. 2021)? The report gives its
-# interquartile mean beside the published agents'. For DrQ too, add --grid.base [der,drq].
+# interquartile mean beside the published agents'. For DrQ too, add --grid.base der drq.
 # Cost: 130 runs of 100,000 steps, with an update at each; for a cluster.
 base: der
 overrides:

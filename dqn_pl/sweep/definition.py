@@ -106,69 +106,44 @@ class Sweep:
         names = [base] if isinstance(base, str) else base
         return [find(name, "configs", beside=self._folder) for name in names]
 
-    def keys_in_use(self, params: dict[str, Any]) -> list[str]:
-        """The searched keys that this cell does not always turn off."""
-        corners = next(corners for cell, corners in self._checked if cell == params)
-        return [key for key in self.space(params).keys if any(key in each for each, _ in corners)]
-
     @functools.cached_property
     def corners(self) -> list[Cell]:
         """Every cell. In a search, a cell comes once with each choice and each end of a range."""
-        return [corner for _, corners in self._checked for corner in corners]
+        corners = [corner for _, own in self.corners_by_cell for corner in own]
+        if self.file.searched and not all(config.eval.final_games for _, config in corners):
+            raise InputError("A tuning study needs scores: eval.final_games cannot be 0.")
+        for key, space in self.file.searched:
+            for value in extremes(space):
+                if not any(key in params and params[key] == value for params, _ in corners):
+                    params = next(p for p, _ in corners if key in self.space(p).keys)
+                    self.config(params | {key: value})  # which mostly gives the reason
+                    raise InputError(f"{key} is searched, but the other keys turn it off.")
+        return corners
 
-    @functools.cached_property
+    @property
     def cells(self) -> list[Cell]:
         """Every cell once. In a search, the config is one candidate's."""
-        return [(params, corners[0][1]) for params, corners in self._checked]
+        return [(params, corners[0][1]) for params, corners in self.corners_by_cell]
 
     @functools.cached_property
-    def _checked(self) -> list[tuple[dict[str, Any], list[Cell]]]:
+    def corners_by_cell(self) -> list[tuple[dict[str, Any], list[Cell]]]:
         cells: dict[str, tuple[dict[str, Any], list[Cell]]] = {}
-        refused: list[tuple[dict[str, Any], InputError]] = []
-        reasons: dict[tuple[str, str], InputError | None] = {}
+        refused = []
         for typed in self._combinations():
             try:
-                candidates = self._extreme_candidates(typed, reasons)
-                configs = [self.config(typed | values) for values in candidates]
+                corners = self.space(typed).corners() if self.file.searched else [{}]
+                configs = [self.config(typed | values) for values in corners]
             except InputError as error:
                 refused.append((typed, error))
                 continue
             params = {key: _as_stored(configs[0], key, value) for key, value in typed.items()}
-            if cell_label(params) in cells:
-                raise InputError(f"The grid holds {cell_label(params)} twice.")
-            if self.file.searched and not all(config.eval.final_games for config in configs):
-                raise InputError("A tuning study needs scores: eval.final_games cannot be 0.")
-            corners = [params | values for values in candidates]
-            cells[cell_label(params)] = params, list(zip(corners, configs, strict=True))
-        if refused and cells:
-            rule = dump_yaml([refused[0][0]], inline=True)
-            raise InputError(f"{refused[0][1]} To run the other cells alone, add exclude: {rule}")
-        if errors := [error for _, error in refused] or [e for e in reasons.values() if e]:
-            raise errors[0]
+            if (label := cell_label(params)) in cells:
+                raise InputError(f"The grid holds {label} twice.")
+            cells[label] = params, [(params | v, c) for v, c in zip(corners, configs, strict=True)]
+        for typed, reason in refused:
+            hint = f" To leave this cell out, add exclude: {dump_yaml([typed], inline=True)}"
+            raise InputError(f"{reason}{hint}") if cells else reason
         return list(cells.values())
-
-    def _extreme_candidates(
-        self, cell: dict[str, Any], reasons: dict[tuple[str, str], InputError | None]
-    ) -> list[dict[str, Any]]:
-        """Notes in `reasons` why a value takes no effect, or None once it has in any cell."""
-        space, found, refusals = self.space(cell), [], []
-        for key, values in space.keys.items():
-            for value in extremes(values):
-                try:
-                    candidate = space.candidate_with(key, value)
-                    reason = InputError(f"{key} is searched, but the other keys turn it off.")
-                except InputError as error:
-                    candidate, reason = None, error
-                    refusals.append(error)
-                if candidate is None:
-                    reasons.setdefault((key, repr(value)), reason)
-                    continue
-                reasons[key, repr(value)] = None
-                if candidate not in found:
-                    found.append(candidate)
-        if refusals and not found:
-            raise refusals[0]
-        return found or [{}]
 
     def _combinations(self) -> list[dict[str, Any]]:
         cells = list(combinations(self.file.axes))

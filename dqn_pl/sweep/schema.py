@@ -1,11 +1,11 @@
 """The keys of a sweep file, and their checks."""
 
 import math
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from dqn_pl.config.values import Plain, PositiveCount, Real, Section, Seed, Text, refuse
+from dqn_pl.config.values import Plain, PositiveCount, Real, Section, Seed, Text, refuse, typed_list
 from dqn_pl.runs.study import BASE, SETTING
 
 MAX_TRIALS = 10_000
@@ -19,7 +19,8 @@ class Range(Section):
     integer: bool = False
 
 
-SearchKeys = dict[str, Range | list[Plain]]
+Choices = Annotated[list[Plain], BeforeValidator(typed_list)]
+SearchKeys = dict[str, Range | Choices]
 
 
 class Base(Section):
@@ -42,7 +43,7 @@ class SweepFile(Section):
     base: Text | list[Text] | None = None
     overrides: dict[str, Plain] = {}
     seeds: list[Seed] = Field(default=[0], min_length=1)
-    grid: dict[str, list[Plain]] = {}
+    grid: dict[str, Choices] = {}
     settings: dict[Text, Setting] = {}
     exclude: list[dict[str, Plain]] = []
     best_over: list[Text] = []

@@ -4,7 +4,8 @@ import itertools
 import math
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import optuna
@@ -53,29 +54,28 @@ class Space:
         self.keys, self._merge = keys, merge
         self.distributions = {key: _distribution(space) for key, space in keys.items()}
 
-    def in_use(self, values: Values) -> Values:
+    def _in_use(self, values: Values) -> Values:
         """Without the keys that the switches turn off. Values that do not go together raise."""
         unused = unused_keys(self._merge(values))
         return {key: v for key, v in values.items() if ".".join(key.split(".")[:2]) not in unused}
 
-    def candidate_with(self, key: str, value: Any) -> Values | None:
-        """One in which this value takes effect. None if it is always off; else the refusal."""
-        options = {name: extremes(space) for name, space in self.keys.items()} | {key: [value]}
+    def _candidates(self, proposals: Iterable[Values]) -> Iterator[Values]:
+        for values in proposals:
+            with suppress(InputError):  # each value may be allowed, but not with the others
+                yield self._in_use(values)
+
+    def corners(self) -> list[Values]:
+        """Candidates that together use each choice and each end of a range, where any can."""
         # The choices come last and so change first, since the switches are among them.
-        order = sorted(options, key=lambda name: isinstance(self.keys[name], list))
-        refusal, is_allowed = None, False
-        trials = combinations({name: options[name] for name in order})
-        for values in itertools.islice(trials, _MOST_COMBINATIONS):
-            try:
-                used, is_allowed = self.in_use(values), True
-            except InputError as error:
-                refusal = refusal or error
-                continue
-            if key in used:
-                return used
-        if refusal and not is_allowed:
-            raise refusal
-        return None
+        order = sorted(self.keys, key=lambda key: isinstance(self.keys[key], list))
+        options, corners = {key: extremes(self.keys[key]) for key in order}, []
+        for key, values in options.items():
+            for value in values:
+                tried = itertools.islice(combinations(options | {key: [value]}), _MOST_COMBINATIONS)
+                corner = next((each for each in self._candidates(tried) if key in each), None)
+                if corner and corner not in corners:
+                    corners.append(corner)
+        return corners or [self._in_use(next(combinations(options)))]
 
     def values_of(self, trial: FrozenTrial | optuna.Trial) -> Values:
         """As the file has them: Optuna stores a list or a mapping as text."""
@@ -88,13 +88,8 @@ class Space:
     def draw(self, earlier: list[FrozenTrial]) -> Values | None:
         """A candidate that can run and is none of these, or None if the space is used up."""
         seen = [self.values_of(trial) for trial in earlier]
-        for proposal in self._proposals(earlier):
-            try:
-                if proposal not in seen and (values := self.in_use(proposal)) not in seen:
-                    return values
-            except InputError:  # each value is allowed, but not together
-                continue
-        return None
+        unseen = (values for values in self._proposals(earlier) if values not in seen)
+        return next((values for values in self._candidates(unseen) if values not in seen), None)
 
     def _sampling_study(self, earlier: list[FrozenTrial]) -> optuna.Study:
         """One in memory, whose next trial follows from the earlier candidates alone."""

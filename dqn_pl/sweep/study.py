@@ -78,8 +78,8 @@ def dry_run(sweep: Sweep, folder: StudyFolder, workers: int | None, runs_here: b
     check_continues(sweep, folder)
     needs = check_cells(sweep, folder, runs_here=False)
     if sweep.file.searched:
-        for params, _ in sweep.cells:
-            keys = ", ".join(sweep.keys_in_use(params))
+        for params, corners in sweep.corners_by_cell:
+            keys = ", ".join(sorted({key for each, _ in corners for key in each} - params.keys()))
             plan = f"up to {sweep.file.trials} candidates over {keys}" if keys else "no key to tune"
             terminal.say(f"{cell_label(params) or sweep.name}: {plan}")
     else:

@@ -200,7 +200,7 @@ def test_a_study_of_every_released_format_opens_and_extends(
         ({"grid": {"model.network": ["mlp", "nature"]}}, "needs screens"),
         ({"grid": {"optimizer.lrr": [1]}}, "Did you mean optimizer.lr?"),
         ({"grid": {"optimizer.lr": [1, 1.0]}}, "twice"),
-        ({"grid": {"optimizer.lr": 1}}, "list"),
+        ({"grid": {"optimizer.lr": None}}, "list"),
         ({"grid": {"seed": [1]}}, "use seeds"),
         ({"grid": {"recipe": ["DER", "DrQ"]}}, "vary base"),
         ({"settings": {"a": {}, "b": {"recipe": "DrQ"}}}, "vary base"),
@@ -222,7 +222,9 @@ def test_a_study_of_every_released_format_opens_and_extends(
         ({"overrides": {"optimizer.name": "torch.optim.LBFGS"}}, "several gradients"),
         ({"overrides": {"trainer.typo": 1}}, "trainer.typo"),
         ({"search": {"replay.n_step": {"low": 1.5, "high": 5, "integer": True}}}, "whole numbers"),
-        ({"search": {"replay.priority_exponent": [0.5, 0.6]}}, "other keys turn it off"),
+        ({"search": {"replay.priority_exponent": [0.5]}}, "needs replay.prioritized"),
+        ({"search": {"replay.priority_exponent": [0.6]}}, "other keys turn it off"),
+        ({"search": {"model.init_args.a": [1], "optimizer.lr": [1]}}, "needs model.class_path"),
         ({"search": {"optimizer.lr": [0.1, -1]}}, "optimizer.lr=-1"),
         ({"search": {"optimizer.lr": [0.1]}, "grid": {"optimizer.lr": [0.2]}}, "both in the grid"),
         (
@@ -317,6 +319,8 @@ def test_flags_override_a_sweep_or_are_refused(cli, refused):
     )
     flags = "--total_steps", "3e2", "--seeds=[4,5,6]", "--replay.enabled", "false"
     assert "6 runs, 1,800 steps" in cli(*SWEEP, *flags, "--dry_run", "--slurm")[1]
+    flags = "--seeds", 4, 5, "--grid.optimizer.lr", "1e-4,1e-3", "--grid.replay.enabled", "true"
+    assert "8 runs" in cli(*SWEEP, *flags, "--dry_run", "--slurm")[1]
     assert "the sweep varies it" in refused(*SWEEP, "--replay.n_step", 5)
     assert "use --seeds" in refused(*SWEEP, "--seed", 5)
     assert "Did you mean total_steps?" in refused(*SWEEP, "--total_step", 5)
