@@ -11,9 +11,12 @@ from dqn_pl.config.sections.learning import EpsilonConfig, OptimizerConfig
 def epsilon(schedule: EpsilonConfig, step: int) -> float:
     if schedule.schedule == "exponential":
         return max(schedule.end, schedule.start * schedule.decay_per_step**step)
-    points = schedule.points or [(0, schedule.start), (schedule.anneal_steps, schedule.end)]
-    at_steps, values = zip(*points, strict=True)
-    return float(np.interp(step, at_steps, values))
+    if schedule.points:
+        at_steps, values = zip(*schedule.points, strict=True)
+        return float(np.interp(step, at_steps, values))
+    if step >= schedule.anneal_steps:  # most of a run
+        return schedule.end
+    return float(np.interp(step, (0, schedule.anneal_steps), (schedule.start, schedule.end)))
 
 
 def rate_factor(optimizer: OptimizerConfig, step: int) -> float:

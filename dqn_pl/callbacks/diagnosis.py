@@ -25,6 +25,7 @@ _FEWEST_UPDATES = 0.1  # as a share of those that the config calls for
 _VALUE_MARGIN = 1.5  # healthy runs overestimate a little too
 _DEAD_SHARE = 0.95
 _CLIPPED_SHARE = 0.05
+_FORGOTTEN_SHARE = 0.75  # on its way up, a healthy run often falls back by half
 _FEWEST_TARGETS = 200  # to take a share of
 
 
@@ -219,7 +220,7 @@ def _support_too_narrow(module: DQNModule, means: dict[str, float]) -> str | Non
 
 
 def _forgot(config: Config, summary: dict[str, Any], interrupted: Callable[[], bool]) -> str | None:
-    """In the final games, the last agent clearly lost over half of the best's lead on chance."""
+    """The last agent has clearly lost three quarters of the best one's lead over random play."""
     best, last = np.array(summary["best_scores"]), np.array(summary["final_scores"])
     if not len(best):
         return None
@@ -227,14 +228,15 @@ def _forgot(config: Config, summary: dict[str, Any], interrupted: Callable[[], b
     if drop.value <= 0 or not drop.excludes_zero:
         return None
     protocol, seed = own_protocol(config, len(best)), seeds.derive(config.seed, "random play")
-    at_random = play_episodes(None, config, protocol, seed, interrupted).mean
-    lead = best.mean() - at_random
-    if lead <= best.std() or drop.value <= lead / 2:  # a lead within the games' spread is luck
+    at_random = np.array(play_episodes(None, config, protocol, seed, interrupted).scores)
+    lead = best.mean() - at_random.mean()
+    had_learned = lead > max(best.std(), at_random.std())
+    if not had_learned or drop.value < _FORGOTTEN_SHARE * lead:
         return None
     return (
         f"The agent forgot: the last scores {number(last.mean())}, where that of step"
         f" {summary['best_agent_steps']:,} scores {number(best.mean())} and random play"
-        f" {number(at_random)}. Most likely later updates undid what it had learned. Let the rate"
+        f" {number(at_random.mean())}. Most likely later updates undid what it had learned. Let the rate"
         " fall with optimizer.lr_anneal_steps, or raise replay.capacity. The best agent is kept in"
         " checkpoints/best.ckpt."
     )

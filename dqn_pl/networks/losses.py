@@ -17,6 +17,8 @@ def assert_shape(shape: tuple[int, ...], *tensors: Tensor) -> None:
 def select(outputs: Tensor, actions: Tensor) -> Tensor:
     """Each row's output for its action: [B, A, ...], [B] -> [B, ...]."""
     assert_shape(outputs.shape[:1], actions)
+    if outputs.dim() == 2:
+        return outputs.gather(1, actions.unsqueeze(1)).squeeze(1)
     index = actions.view(-1, *[1] * (outputs.dim() - 1)).expand(-1, 1, *outputs.shape[2:])
     return outputs.gather(1, index).squeeze(1)
 
@@ -28,8 +30,8 @@ def td_errors(q: Tensor, rewards: Tensor, discounts: Tensor, next_values: Tensor
     return targets.detach() - q
 
 
-def huber(errors: Tensor, threshold: float = 1.0) -> Tensor:
-    """The loss whose gradient is the error clipped at the threshold (Mnih et al. 2015, Methods)."""
+def huber(errors: Tensor, threshold: float) -> Tensor:
+    """The loss whose gradient is the error, clipped at the threshold."""
     zeros = torch.zeros_like(errors)
     return functional.huber_loss(errors, zeros, reduction="none", delta=threshold)
 

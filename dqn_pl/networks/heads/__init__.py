@@ -14,7 +14,7 @@ from dqn_pl.networks.heads.scalar import ScalarHead
 __all__ = ["HEADS", "Backup", "CategoricalHead", "Head", "ScalarHead"]
 
 HEADS: dict[str, Callable[[LayerPlan, ModelConfig], Head]] = {
-    "scalar": lambda plan, model: ScalarHead(plan.build(1), squared=model.loss == "squared"),
+    "scalar": lambda plan, model: ScalarHead(plan.build(None), squared=model.loss == "squared"),
     "categorical": lambda plan, model: CategoricalHead(
         plan, model.atoms, model.value_min, model.value_max
     ),
