@@ -3,7 +3,7 @@
     python -m results.not_learning [KIND ...]
 
 Each fault is the recipe `cartpole` with some keys changed, and its cure changes what the finding
-says. Every run has seed 0. All of them take about three minutes on one core.
+says. Every run has seed 0. All of them take about two minutes on one core.
 """
 
 import json
@@ -25,6 +25,11 @@ SHORT = {
     "log.every_steps": 500,
     "wandb.mode": "disabled",
 }
+LAKE = {
+    "env": {"id": "FrozenLake-v1", "kwargs.is_slippery": False},
+    "replay.warmup_steps": 0,
+    "epsilon.end": 0.01,
+}
 
 
 class Case(NamedTuple):
@@ -44,28 +49,20 @@ CASES = {
     ),
     "dead_units": Case(
         "train/dormant_share",
-        {"optimizer.lr": 0.1, "model.layer_norm": False},
+        {"optimizer.lr": 0.5, "model.layer_norm": False},
         {"optimizer.lr": 5e-4},
     ),
     "no_reward": Case(
         "train/epsilon",
-        {
-            "env": {"id": "FrozenLake-v1", "kwargs.is_slippery": False},
-            "replay.warmup_steps": 0,
-            "epsilon": {"anneal_steps": 100, "end": 0.01},
-        },
+        LAKE | {"replay.n_step": 1, "epsilon.anneal_steps": 100},
         {"epsilon.anneal_steps": 10_000},
     ),
     "support_too_narrow": Case(
         "train/clipped_target_share",
-        {"model": {"head": "categorical", "value_min": -10, "value_max": 10}},
+        {"model": {"head": "categorical", "value_min": -10, "value_max": 10}, "replay.n_step": 1},
         {"model.value_min": None, "model.value_max": None},
     ),
-    "forgot": Case(
-        "train/td_error",
-        {"replay.capacity": 200, "model.layer_norm": False, "total_steps": 20_000},
-        {"replay.capacity": 100_000},
-    ),
+    "forgot": Case("train/q_mean", LAKE | {"replay.n_step": 5}, {"replay.n_step": 1}),
 }
 
 

@@ -1,11 +1,12 @@
 """Values that change with the clock. None depends on the budget, so a run can be extended.
 
-`step` counts from the end of warm-up. Beyond its last point, `np.interp` holds the last value.
+`step` counts from the end of warm-up.
 """
 
 import numpy as np
 
 from dqn_pl.config.sections.learning import EpsilonConfig, OptimizerConfig
+from dqn_pl.support.interpolation import linear
 
 
 def epsilon(schedule: EpsilonConfig, step: int) -> float:
@@ -14,13 +15,11 @@ def epsilon(schedule: EpsilonConfig, step: int) -> float:
     if schedule.points:
         at_steps, values = zip(*schedule.points, strict=True)
         return float(np.interp(step, at_steps, values))
-    if step >= schedule.anneal_steps:  # most of a run
-        return schedule.end
-    return float(np.interp(step, (0, schedule.anneal_steps), (schedule.start, schedule.end)))
+    return linear(schedule.start, schedule.end, schedule.anneal_steps, step)
 
 
 def rate_factor(optimizer: OptimizerConfig, step: int) -> float:
     """The share of its first learning rate that each group of parameters has."""
     if optimizer.lr_anneal_steps is None:
         return 1.0
-    return float(np.interp(step, [0, optimizer.lr_anneal_steps], [1.0, optimizer.lr_end_factor]))
+    return linear(1.0, optimizer.lr_end_factor, optimizer.lr_anneal_steps, step)

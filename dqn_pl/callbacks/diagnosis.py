@@ -236,7 +236,23 @@ def _forgot(config: Config, summary: dict[str, Any], interrupted: Callable[[], b
     return (
         f"The agent forgot: the last scores {number(last.mean())}, where that of step"
         f" {summary['best_agent_steps']:,} scores {number(best.mean())} and random play"
-        f" {number(at_random.mean())}. Most likely later updates undid what it had learned. Let the rate"
-        " fall with optimizer.lr_anneal_steps, or raise replay.capacity. The best agent is kept in"
+        f" {number(at_random.mean())}. {_cure_for_forgetting(config)} The best agent is kept in"
         " checkpoints/best.ckpt."
+    )
+
+
+def _cure_for_forgetting(config: Config) -> str:
+    replay = config.replay
+    if not replay.enabled and not replay.rollout_steps:
+        return "With no replay, it learns from its newest steps alone. Set replay.enabled to true."
+    if replay.enabled and not replay.offline and replay.capacity < config.total_steps / 10:
+        return "Most likely replay no longer holds its early mistakes. Raise replay.capacity."
+    if replay.n_step > 1:
+        return (
+            "Most likely late updates were too large, or its n-step returns hold the random moves"
+            " of earlier play. Lower optimizer.lr or replay.n_step."
+        )
+    return (
+        "Most likely late updates were too large. Lower optimizer.lr, or let it fall with"
+        " optimizer.lr_anneal_steps."
     )

@@ -1,12 +1,11 @@
 """Measurements of the learner. Taking one changes nothing that is learned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.utils import get_total_norm
 
 from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.algorithm.objectives.over_windows import as_transitions
@@ -61,7 +60,7 @@ def health(module: DQNModule, states: States) -> dict[str, Tensor]:
             q, _ = network.step(observations, memory)
         hidden = network.features(observations, memory)
         weights = [weight for weight in network.parameters() if weight.requires_grad]
-        measured = {"train/weight_norm": get_total_norm(weights)}
+        measured = {"train/weight_norm": _norm(weights)}
 
     q = legal(q, masks)
     measured["train/top_action_share"] = q.argmax(1).bincount().max() / len(q)
@@ -90,8 +89,14 @@ def outside_support(head: Head, targets: Tensor) -> Tensor:
 
 
 def gradient_norm(module: DQNModule) -> Tensor:
-    weights = module.online.parameters()
-    return get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+    return _norm(weight.grad for weight in module.online.parameters() if weight.grad is not None)
+
+
+def _norm(tensors: Iterable[Tensor]) -> Tensor:
+    """As torch's `get_total_norm`, which spends longer on sorting them by device."""
+    norms = [torch.linalg.vector_norm(tensor) for tensor in tensors]
+    norm: Tensor = torch.linalg.vector_norm(torch.stack(norms)) if norms else torch.zeros(())
+    return norm
 
 
 def plain_backup(module: DQNModule, batch: Batch | Windows) -> Backup:
