@@ -10,11 +10,13 @@ from matplotlib.patches import ConnectionPatch
 from dqn_pl import envs
 from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.record.game import Sight, on_stage, title_of
+from dqn_pl.config.games import is_atari
 from dqn_pl.runs import storage
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
 
 STATES, _STRIDE = 3000, 4
+_EMULATORS = 4  # they share a pass of the network, and each still has the time for a long game
 _BATCH, _SCREENS_A_SIDE = 100, 3
 
 
@@ -30,19 +32,21 @@ def _gather(
     agent: Agent, seed: int, epsilon: float | None, draws: bool
 ) -> tuple[list[Sight], np.ndarray]:
     """Every few states of the agent's play, and their values."""
-    sights, steps = [], count()
+    width = _EMULATORS if is_atari(agent.config.env.id) else 1
+    sights, rounds = [], count()
     with (
-        on_stage(agent, seed, epsilon, draws) as (actor, epsilon),
+        on_stage(agent, seed, epsilon, draws, width) as (actor, epsilon),
         terminal.progress("Playing", STATES) as advance,
     ):
 
         def look() -> None:
-            if next(steps) % _STRIDE == 0:
-                sights.append(Sight.of(actor, draws))
-                advance(1)
+            if next(rounds) % _STRIDE == 0:
+                sights.extend(Sight.of(actor, index, draws) for index in range(width))
+                advance(width)
 
-        moves = islice(actor.play(epsilon, before_step=look), 0, STATES * _STRIDE, _STRIDE)
-        return sights, np.array([move.values for move in moves]).max(1)
+        moves = islice(actor.play(epsilon, before_step=look), STATES // width * width * _STRIDE)
+        values = np.array([move.values for move in moves]).max(1)
+    return sights, values.reshape(-1, _STRIDE, width)[:, 0].ravel()
 
 
 def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) -> None:
@@ -61,7 +65,9 @@ def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) 
     points, values = np.zeros((1, 2)), values[distinct]
     terminal.say(f"Mapping {terminal.plural(len(distinct), 'state')} with t-SNE.")
     if len(distinct) > 1:
-        tsne = TSNE(perplexity=min(30, len(distinct) / 3), init="random", random_state=seed % 2**32)
+        # Half the usual steps, and a coarser tree, keep neighbours together as well.
+        quick = {"max_iter": 500, "angle": 0.8, "init": "random", "random_state": seed % 2**32}
+        tsne = TSNE(perplexity=min(30, len(distinct) / 3), **quick)
         points = tsne.fit_transform(features[distinct])
 
     figure = Figure(figsize=(11, 7.5), layout="constrained")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -29,11 +29,11 @@ class Sight(NamedTuple):
     screen_shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, actor: Actor, draws: bool) -> "Sight":
-        env = actor.envs[0]
+    def of(cls, actor: Actor, index: int, draws: bool) -> "Sight":
+        env = actor.envs[index]
         screen = env.render() if draws else np.zeros(0, np.uint8)
         packed = lz4.frame.compress(screen.tobytes())
-        return cls(env.observation, dict(actor.states[0]), packed, screen.shape)
+        return cls(env.observation, dict(actor.states[index]), packed, screen.shape)
 
     def screen(self) -> np.ndarray:
         pixels = lz4.frame.decompress(self.packed_screen)
@@ -42,14 +42,17 @@ class Sight(NamedTuple):
 
 @contextmanager
 def on_stage(
-    agent: Agent, seed: int, epsilon: float | None, draws: bool
+    agent: Agent, seed: int, epsilon: float | None, draws: bool, count: int = 1
 ) -> Iterator[tuple[Actor, float]]:
-    """The agent in one environment under its run's rules, and its ε."""
+    """The agent in `count` environments under its run's rules, and its ε."""
     protocol = choose_protocol(agent.config, None, 1, epsilon)
-    config, env_seed = agent.checked_environment(protocol), seeds.derive(seed, "emulator")
-    with seeds.seeded(seed), closing(make_env(config, env_seed, draws)) as env:
-        env.freeze_wrappers(agent.wrapper_states)
-        yield Actor([env], agent.policy, seed), protocol.epsilon
+    config = agent.checked_environment(protocol)
+    with seeds.seeded(seed), ExitStack() as stack:
+        envs = [make_env(config, seeds.derive(seed, "emulator", i), draws) for i in range(count)]
+        for env in envs:
+            stack.callback(env.close)
+            env.freeze_wrappers(agent.wrapper_states)
+        yield Actor(envs, agent.policy, seed), protocol.epsilon
 
 
 def title_of(agent: Agent) -> str:
@@ -93,7 +96,7 @@ def record_game(
         def look() -> None:
             if interrupted():
                 raise StopRequestedError
-            sights.append(Sight.of(actor, draws=True))
+            sights.append(Sight.of(actor, 0, draws=True))
             scores.append(env.score)
 
         rate = max(1.0, env.frames_per_second / agent.config.env.frame_skip)
