@@ -63,6 +63,7 @@ class Agent:
         self.network.resample_noise(None)
         self.policy = policy
         self._reader = InputReader(self.spec, config.env)
+        self._last: _Acted | None = None
         self._envs_made = 0
         self._news: dict[int, _News] = {}  # by the environment's number, the latest last
         self._play_in(1)
@@ -219,7 +220,7 @@ class Agent:
     def _play_in(self, count: int) -> None:
         self._states = [first_state(self.policy) for _ in range(count)]
         self._stacks: list[list[np.ndarray]] = [[]] * count
-        self._last: _Acted | None = None
+        self._last = None
 
     def _stacked(self, inputs: Inputs, stacks: list[list[np.ndarray]]) -> np.ndarray:
         """Moves each of the stacks on by its frame."""

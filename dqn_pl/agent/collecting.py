@@ -67,7 +67,8 @@ def collect(
     new_folder(dataset_id)
     if agent:
         agent.check_fits(config)
-    count, scores = len(config.wrappers), []
+    count = len(config.wrappers)
+    scores: list[float] = []
     with seeds.seeded(seed):
         applied = next((level for level in range(count) if _plays_back(config, level)), count)
     if applied:

@@ -49,7 +49,7 @@ def _model_card(agent: Agent, sent: Checkpoint, repo: str, result: Evaluation, o
         ],
     }
     card = ModelCard(old if old.lstrip().startswith("---") else f"---\n{{}}\n---\n{old}")
-    metadata = card.data.to_dict()
+    metadata = card.data.to_dict()  # type: ignore[no-untyped-call]
     tags = [*metadata.get("tags", []), tag, "reinforcement-learning", "deep-reinforcement-learning"]
     theirs = [model for model in metadata.get("model-index", []) if model["name"] != "DQN"]
     metadata |= {"library_name": "dqn_pl", "tags": list(dict.fromkeys(tags))}

@@ -92,8 +92,8 @@ class RecordedEnv(GymnasiumEnv):
     def __init__(
         self, config: EnvConfig, applied: int, name: str, both: Spaces, episodes: Iterable[Any]
     ) -> None:
-        wrappers = config.wrappers[applied:]
-        changes = {"id": f"the dataset {name}", "wrappers": wrappers, "max_game_frames": None}
+        changes: dict[str, Any] = {"id": f"the dataset {name}", "max_game_frames": None}
+        changes["wrappers"] = config.wrappers[applied:]
         if is_atari(config.id):  # the emulator skips and preprocesses beneath the wrappers
             changes |= {"frame_skip": 1, "preprocessing": "none"}
         self._is_emulators_frame = is_atari(config.id) and not config.wrappers

@@ -66,7 +66,7 @@ def frame_of(config: EnvConfig, observation: Any) -> np.ndarray:
         array = screens.grey(array.reshape(-1, *array.shape[-3:])[-1])
     shape = _RAM.shape if config.observation == "ram" else (screens.SIDE, screens.SIDE)
     if array.shape[-len(shape) :] == shape:
-        return array.reshape(-1, *shape)[-1]
+        return np.array(array.reshape(-1, *shape)[-1])
     if config.observation == "screen" and array.ndim > 1 and array.shape[-1] == _WIDTH:
         screen = array.reshape(-1, *array.shape[-2:])[-1]
         return screens.RESIZERS[config.preprocessing](screen)
@@ -81,7 +81,7 @@ def frame_from_gymnasium(config: EnvConfig, observation: Any) -> np.ndarray:
         raise MismatchError(f"has shape {shape}")
     if is_screen and config.preprocessing == "nature2015":
         raise MismatchError("is a single screen, where it learned from the maximum of two")
-    return frame_of(config, observation).copy()
+    return frame_of(config, observation)
 
 
 class AtariEnv(Env):

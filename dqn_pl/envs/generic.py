@@ -100,7 +100,7 @@ class GymnasiumEnv(Env):
             isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict)
         ):
             raise self._mistake("something other than (observation, info)")
-        self._rewards, self.action_mask = 0.0, self._mask(*result, ended=False)
+        self._rewards, self.action_mask = 0.0, self._mask(result[0], result[1], ended=False)
         self.score, self.last_given = self._beneath.rewards, result
         return self._frame(result[0])
 

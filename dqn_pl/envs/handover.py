@@ -29,7 +29,7 @@ class AgentEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, config: EnvConfig, states: WrapperStates, listener: Listener) -> None:
         self._config, self._states, self._listener = config, states, listener
         self._on_atari = is_atari(config.id)
-        self._own: Any = self._make(int(np.random.default_rng().integers(2**31)))
+        self._own = self._make(int(np.random.default_rng().integers(2**31)))
         super().__init__(
             AtariAsGymnasium(self._own, True) if self._on_atari else self._own.gymnasium
         )
@@ -38,7 +38,7 @@ class AgentEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
             str(np.asarray(spec.env_action(i)).tolist()): i for i in range(spec.num_actions)
         }
 
-    def _make(self, seed: int) -> Env:
+    def _make(self, seed: int) -> Any:
         env = make_env(self._config, seed)
         env.freeze_wrappers(self._states)
         return env

@@ -4,6 +4,7 @@ What a wrapper has learned is what has changed since it was built. It is part of
 """
 
 import inspect
+import pickle
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -25,18 +26,25 @@ WrapperStates = dict[str, dict[str, Any]]  # by a name such as "NormalizeObserva
 class Tap:
     """Listens to an environment's method in place, so that no layer of ours lies in the stack."""
 
-    def __init__(
-        self, env: GymEnv, method: str, listener: Callable[..., None] | None = None
-    ) -> None:
+    def __init__(self, env: GymEnv, method: str, listener: Callable[..., None]) -> None:
         self._method, self._listener = getattr(env, method), listener
-        self.last: Any = None
         setattr(env, method, self)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        self.last = self._method(*arguments, **options)
-        if self._listener:
-            self._listener(self.last, *arguments, **options)
-        return self.last
+        result = self._method(*arguments, **options)
+        self._listener(result, *arguments, **options)
+        return result
+
+
+class _FirstObservation:
+    """Which object an environment's last reset gave, and what that held at the time."""
+
+    def __init__(self, env: GymEnv) -> None:
+        self.seen: tuple[int, bytes] | None = None
+        Tap(env, "reset", self._note)
+
+    def _note(self, result: Any, **options: Any) -> None:
+        self.seen = id(result[0]), pickle.dumps(result[0])
 
 
 def short_name(class_path: str) -> str:
@@ -71,7 +79,7 @@ class WrapperStack:
         kinds = {id(level): short_name(wrapper.class_path) for level, wrapper in listed}
         counts: Counter[str] = Counter()
         self._layers: dict[str, Any] = {}  # those that may change observations
-        self._resets: dict[str, tuple[Tap, Tap]] = {}  # what one was given, and what it gave
+        self._resets: dict[str, list[_FirstObservation]] = {}  # beneath one, and above it
         for layer in reversed(making.layers(self.levels[-1])[1:]):
             is_observer = isinstance(layer, gymnasium.ObservationWrapper)
             is_known = isinstance(layer, gymnasium.RewardWrapper | gymnasium.ActionWrapper)
@@ -80,7 +88,7 @@ class WrapperStack:
                 counts[kind] += 1
                 self._layers[name := f"{kind} {counts[kind]}"] = layer
                 if not is_observer:
-                    self._resets[name] = Tap(vars(layer)["env"], "reset"), Tap(layer, "reset")
+                    self._resets[name] = [*map(_FirstObservation, making.layers(layer)[-2:])]
         self._as_built = {
             name: carried_state.digests(carried_state.save(layer))
             for name, layer in self._layers.items()
@@ -97,8 +105,8 @@ class WrapperStack:
         """The state of such a wrapper, as of a bonus or a curriculum, is no part of an agent."""
         if name not in self._resets:
             return False
-        given, gave = (tap.last for tap in self._resets[name])
-        return bool(given and gave and given[0] is gave[0])
+        given, gave = self._resets[name]
+        return given.seen is not None and given.seen == gave.seen
 
     def learned(self) -> WrapperStates:
         states = {}

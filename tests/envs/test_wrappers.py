@@ -74,7 +74,8 @@ class Centred(gymnasium.Wrapper):
     def reset(self, **options):
         observation, info = self.env.reset(**options)
         self.total, self.count = self.total + float(observation[0]), self.count + 1
-        return observation - self.total / self.count, info
+        observation -= self.total / self.count
+        return observation, info
 
 
 class Counting(gymnasium.Wrapper):

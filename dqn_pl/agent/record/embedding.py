@@ -33,7 +33,8 @@ def _gather(
 ) -> tuple[list[Sight], np.ndarray]:
     """Every few states of the agent's play, and their values."""
     width = _EMULATORS if is_atari(agent.config.env.id) else 1
-    sights, rounds = [], count()
+    sights: list[Sight] = []
+    rounds = count()
     with (
         on_stage(agent, seed, epsilon, draws, width) as (actor, epsilon),
         terminal.progress("Playing", STATES) as advance,
@@ -65,9 +66,9 @@ def write_embedding(agent: Agent, path: Path, seed: int, epsilon: float | None) 
     points, values = np.zeros((1, 2)), values[distinct]
     terminal.say(f"Mapping {terminal.plural(len(distinct), 'state')} with t-SNE.")
     if len(distinct) > 1:
-        # Half the usual steps, and a coarser tree, keep neighbours together as well.
-        quick = {"max_iter": 500, "angle": 0.8, "init": "random", "random_state": seed % 2**32}
-        tsne = TSNE(perplexity=min(30, len(distinct) / 3), **quick)
+        perplexity = min(30, len(distinct) / 3)
+        # A coarser tree than the default is faster, and keeps neighbours together as well.
+        tsne = TSNE(perplexity=perplexity, angle=0.8, init="random", random_state=seed % 2**32)
         points = tsne.fit_transform(features[distinct])
 
     figure = Figure(figsize=(11, 7.5), layout="constrained")
