@@ -10,7 +10,7 @@ from dqn_pl.callbacks.base import Periodic, StepCallback
 from dqn_pl.config import Config
 from dqn_pl.replay import Episode
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.support import terminal
+from dqn_pl.support import seeds, terminal
 from dqn_pl.support.errors import Stopped
 from dqn_pl.tracking import trials
 from dqn_pl.tracking.destination import Destination, check_login, how_to_upload, recall
@@ -41,7 +41,8 @@ class WandbLogging(StepCallback):
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._waits_for_saves = waits_for_saves(self._config, pl_module.device.type)
-        terminal.say(f"W&B     {self.open()}")
+        with seeds.forked():  # the client's telemetry may draw from Python's generator
+            terminal.say(f"W&B     {self.open()}")
 
     def open(self) -> str:
         """Says where the run goes."""

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support.errors import InputError, RunError
 
 PREFIX, FILE = "wandb://", "agent.ckpt"
@@ -11,6 +12,13 @@ PREFIX, FILE = "wandb://", "agent.ckpt"
 
 def name_for(run_id: str) -> str:
     return f"agent-{run_id}"
+
+
+def copy_agent(run: RunFolder, to: Path) -> None:
+    """In today's format, because an old release's file may hold a secret."""
+    from dqn_pl.runs.checkpoint import read_checkpoint, write_checkpoint  # they import torch
+
+    write_checkpoint(to, read_checkpoint(run.best))
 
 
 def download(address: str) -> Path:

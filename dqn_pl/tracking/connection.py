@@ -101,6 +101,7 @@ class Connection(ExitStack):
         )
         if not self._is_live:  # the run may have trained on another machine
             settings.x_disable_stats, settings.x_save_requirements = True, False
+            settings.stop_fn = lambda: None  # W&B's Stop button is for training
         # Under a W&B Sweep or Launch, the client would give every run the agent's id and values.
         unbound = {"sweep_id": None, "sweep_param_path": None, "launch": False}
         try:

@@ -1,5 +1,6 @@
 """Sends a run's folder to W&B: its config, rows, videos, summary and agent."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +108,10 @@ class Upload(Connection):
 
     def _send_agent(self) -> None:
         agent = wandb.Artifact(artifact.name_for(self.run.id), type="model")
-        agent.add_file(str(self._source.best), artifact.FILE)
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(scratch, artifact.FILE)
+            artifact.copy_agent(self._source, file)
+            agent.add_file(str(file))
         self.run.log_artifact(agent)
         if not self.run.offline:  # `finish` would keep quiet about a refusal
             agent.wait(timeout=round(self.run.settings.finish_timeout) or None)

@@ -3,6 +3,7 @@
 import functools
 import operator
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import torch
 import wandb
 from helpers import (
     COMMAND,
+    assert_same_run,
     atari,
     cartpole,
     read_wandb,
@@ -327,6 +329,17 @@ def test_a_video_reaches_wandb_once_and_does_not_change_training(server):
     assert server.run.rows == read_metrics(filmed) and same_weights(filmed, fit(atari(keys)))
 
 
+class Drawing(lightning.Callback):
+    def on_train_batch_end(self, trainer, pl_module, *_):
+        pl_module.log("own/drawn", random.random())
+
+
+def test_wandb_does_not_change_what_a_users_code_draws(server, monkeypatch):
+    monkeypatch.setattr("toys.Drawing", Drawing, raising=False)
+    config = cartpole(callback("Drawing"), {"total_steps": 120})
+    assert_same_run(fit(config, AUTO), fit(config))
+
+
 def test_our_online_mode_without_a_login_is_refused(server, monkeypatch, refused):
     monkeypatch.delenv("WANDB_API_KEY")
     assert "wandb login" in refused("fit", "--config", "cartpole", "--wandb.mode", "online")
@@ -339,17 +352,18 @@ def test_the_findings_are_in_the_summary(server):
     assert server.run.summary["diagnosis"] == finding["message"]
 
 
-def test_log_model_keeps_the_agent_and_its_address_loads_it(server, caplog, refused):
+def test_log_model_keeps_the_agent_and_its_address_loads_it(server, caplog, cli, refused):
     fit(cartpole(AUTO, {"wandb.project": "runs"}))
     address = "wandb://" + "/".join(*server.runs)
     assert "wandb.log_model" in refused("evaluate", address)
     assert "ENTITY/PROJECT/RUN" in refused("evaluate", "wandb://me/runs")
     run = fit(cartpole(AUTO, {"wandb.log_model": True}))  # it has finished already
     assert [made["artifactTypeName"] for made in server.artifacts] == ["model"]
-    assert (run / "checkpoints/best.ckpt").read_bytes() in server.uploads.values()
     weights = load_agent(run).network.state_dict()
     torch.testing.assert_close(load_agent(address).network.state_dict(), weights, rtol=0, atol=0)
     assert not warnings(caplog)
+    assert cli("sync", run)[0] == 0  # the same digest, so W&B makes no new version
+    assert len({made["digest"] for made in server.artifacts}) == 1
 
 
 def test_an_agent_that_wandb_refuses_costs_one_line_and_sync_sends_it(server, caplog, cli):

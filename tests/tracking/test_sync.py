@@ -7,6 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
+import yaml
 from filelock import FileLock
 from helpers import ROOT, cartpole, summary, sweep_file, untimed
 from toys import callback
@@ -14,7 +16,9 @@ from wandb_server import USER, Run
 from wandb_server import server as server
 
 from dqn_pl import fit, read_metrics
+from dqn_pl.runs.checkpoint import HEADER
 from dqn_pl.runs.folder import RunFolder
+from dqn_pl.runs.study import StudyFolder
 from dqn_pl.tracking import history, sync
 
 
@@ -72,6 +76,20 @@ def test_a_run_that_an_earlier_release_began_in_wandb_goes_on(server, cli, summa
     for _ in range(2):
         assert cli("sync", run)[0] == 0
         assert held.rows == [had[0], *rows] and len(held.history) == len(rows) + 2
+
+
+def test_a_literal_secret_that_release_1_stored_is_not_sent(server, cli):
+    run = min(released("studies-1/ablation", "study").glob("trials/*"))
+    keys = yaml.safe_load((run / "config.yaml").read_text())
+    saved = torch.load(run / "checkpoints/best.ckpt")
+    secret = {"class_path": "mine.Notify", "init_args": {"api_key": "canary-canary-canary"}}
+    for tree in keys, saved[HEADER]["config"]:
+        tree["trainer"]["callbacks"] = [secret]
+    keys["wandb"]["log_model"] = True
+    (run / "config.yaml").write_text(yaml.safe_dump(keys))
+    torch.save(saved, run / "checkpoints/best.ckpt")
+    assert cli("sync", run)[0] == 0 and server.artifacts
+    assert b"mine.Notify" in b"".join(server.bodies) and b"canary" not in b"".join(server.bodies)
 
 
 def test_a_deleted_run_is_sent_under_a_new_id_once(server, cli):
@@ -187,6 +205,15 @@ def test_a_tuned_sweep_compares_its_winners(server, cli, trials_in_this_process)
     shown = {m for section in sections for p in section["panels"] for m in p["config"]["metrics"]}
     assert shown <= {key for row in winners[0].rows for key in row}
     assert "Your own metrics" not in [section["name"] for section in sections]
+
+    # A winner that further trials have beaten leaves the view.
+    study = StudyFolder(Path("study"))
+    manifest = study.read()
+    beaten = next(trial for trial in manifest.trials.values() if trial.fresh)
+    beaten.fresh = False
+    study.write(manifest)
+    assert cli("sync", study.run(beaten).path)[0] == 0
+    assert sorted(run.details["jobType"] for run in winners) == ["search", "train"]
 
 
 def test_a_dropped_row_keeps_its_step_even_if_rubbish_follows_it():
