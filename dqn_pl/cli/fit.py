@@ -13,6 +13,7 @@ from dqn_pl.config.keys import fields
 from dqn_pl.config.needs import in_effect
 from dqn_pl.runs.loading import load_config
 from dqn_pl.support.errors import InputError
+from dqn_pl.support.imports import large_imports
 from dqn_pl.support.signals import stop_signals
 from dqn_pl.tracking import trials
 
@@ -54,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
     # While torch loads there is nothing to save yet; `fit` then puts its own handlers in place.
     before = {s: signal.signal(s, lambda n, _: os._exit(128 + n)) for s in stop_signals()}
     try:
-        from dqn_pl.training.fit import fit
-
+        with large_imports():
+            from dqn_pl.training.fit import fit
         fit(config)
     finally:
         for number, handler in before.items():

@@ -1,8 +1,11 @@
 """Imports that depend on what the user wrote or installed."""
 
+import gc
 import importlib.util
 import pkgutil
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from dqn_pl.support import secrets
@@ -31,3 +34,16 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise InputError(f'This needs {module}. Run: pip install "dqn-pl[{extra}]"')
+
+
+@contextmanager
+def large_imports() -> Iterator[None]:
+    """What libraries load is never garbage. Not searching it saves a second of a short command."""
+    modules = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        gc.enable()

@@ -42,7 +42,7 @@ def opening(
         **(summary_lines(config) if config.needs_environment else {}),
         "Data": config.replay.dataset,
         "Device": f"{device}, {precision}",
-        "Kernels": machine["kernels"],
+        "Kernels": machine["kernels"] and machine["kernels"].partition(" (build")[0],
         "Budget": f"{terminal.plural(config.total_steps, 'step')} ({each})",
         "Replay": replay if config.replay.enabled else "off",
         "Run": f"{run.path}, resuming at step {steps:,}" if steps else run.path,

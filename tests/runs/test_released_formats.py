@@ -78,8 +78,9 @@ def test_a_run_of_format_3_plays_and_goes_on_as_it_did(format_3, name):
     ones = np.ones(agent.observation_shape, np.uint8 if name == "atari" else np.float32)
     np.testing.assert_allclose(agent.q_values(ones), expected["q_values_of_ones"], 1e-4)
     assert evaluate(agent, games=3).scores == expected["scores"]
-    for steps in 180, 240:  # the second time, from what this release stored
-        fit(run / "config.yaml", {"total_steps": steps})
+    if name in ("wrapped", "secret", "flattened"):  # so the next goes on from what was migrated
+        fit(run / "config.yaml", {"total_steps": 180})
+    fit(run / "config.yaml", {"total_steps": 240})
     assert_goes_on_as_expected(name, read_metrics(run), expected)
 
 
@@ -112,7 +113,7 @@ def test_a_stored_literal_secret_stays_in_its_private_config_alone(format_3, cli
             "fit", "--config", run / "config.yaml", "--total_steps", 140, "--wandb.mode", "offline"
         ),
         cli("fit", "--config", run / "config.yaml", "--optimizer.lr", 1),
-        cli("report", run),
+        cli("runs", run),
     ]
     assert [status for status, *_ in said] == [0, 0, 2, 0] and "made-up" not in str(said)
     files = [path for path in Path().rglob("*") if path.is_file()]

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,15 @@ from dqn_pl.runs import storage
 from dqn_pl.training import resources
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return fit(cartpole({"total_steps": 160, "run_dir": tmp_path_factory.mktemp("run")}))
+
+
 @pytest.fixture
-def run():
+def run(trained):
     write_yaml("c.yaml", cartpole({"run_dir": "run"}))
-    return fit("c.yaml", {"total_steps": 160})
+    return Path(shutil.copytree(trained, "run"))
 
 
 def test_rows_and_summary_have_the_documented_keys(run):
