@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from dqn_pl.config import Config, recorded
+from dqn_pl.config import recorded
 from dqn_pl.config.games import resolve_game
 from dqn_pl.config.keys import validate
 from dqn_pl.config.layers import Layer, is_whole, read_layer
 from dqn_pl.config.named_code import named_code, require_trust
 from dqn_pl.config.needs import in_effect
+from dqn_pl.config.sections.learning import ReplayConfig
 from dqn_pl.support.errors import InputError, RunError
 
 NETWORK_KEYS = (
@@ -49,10 +50,14 @@ def with_inherited(layers: list[Layer], users: Sequence[Layer]) -> list[Layer]:
 def _of_dataset(keys: dict[str, Any], named: dict[str, Any]) -> dict[str, Any]:
     if not keys.get("replay.dataset"):
         return {}
-    sizing = {
-        name: keys[f"replay.{name}"] for name in ("offline", "capacity") if f"replay.{name}" in keys
-    }
-    replay = validate(Config, {"replay": sizing | {"batch_size": 1}}).replay
+    replay = validate(
+        ReplayConfig,
+        {
+            "offline": keys.get("replay.offline", False),
+            "capacity": keys.get("replay.capacity", ReplayConfig().capacity),
+            "batch_size": 1,
+        },
+    )
     game = str(named["env.id"]) if "env.id" in named else None
     capacity = replay.capacity if replay.offline else None
     return recorded.keys_from(str(keys["replay.dataset"]), game, capacity)
@@ -83,18 +88,19 @@ def _of_parent(named: dict[str, Any]) -> dict[str, Any]:
 def _keys_of(agent: str) -> dict[str, Any]:
     from dqn_pl.runs.checkpoint import HEADER, config_of, read_checkpoint  # these import torch
     from dqn_pl.runs.hub import agent_file
+    from dqn_pl.runs.migrations.checkpoints import UNNAMED
 
     checkpoint = read_checkpoint(agent_file(agent))
     config = config_of(checkpoint)
     tree = in_effect(config.model_copy(update={"model": config.resolved_model}))
     keys = {f"env.{name}": value for name, value in tree["env"].items() if name != "num_envs"}
     keys |= {f"model.{name}": tree["model"][name] for name in NETWORK_KEYS if name in tree["model"]}
-    if checkpoint[HEADER]["built_by"] and config.model.class_path:
-        keys |= {f"model.{name}": tree["model"][name] for name in ("class_path", "init_args")}
-    if config.model.memory:
-        keys |= {
-            f"replay.{name}": tree["replay"][name] for name in ("sequence_steps", "burn_in_steps")
-        }
+    if checkpoint[HEADER]["built_by"] not in (None, UNNAMED):
+        keys["model.class_path"] = checkpoint[HEADER]["built_by"]
+        keys["model.init_args"] = config.model.init_args
+    if config.model.memory:  # it learns from windows
+        keys["replay.sequence_steps"] = config.replay.sequence_steps
+        keys["replay.burn_in_steps"] = config.replay.burn_in_steps
     return keys
 
 

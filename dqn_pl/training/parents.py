@@ -3,6 +3,7 @@
 The parent is only read, and only as data. `runs.inheritance` gives a child its parent's keys.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,8 @@ from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.hub import agent_file
 from dqn_pl.runs.inheritance import NETWORK_KEYS
 from dqn_pl.support.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
 
 # Weights of the same shapes would mean something else under other values of these.
 _MEANING_OF_OUTPUTS = ("model.head", "model.value_min", "model.value_max")
@@ -57,6 +60,11 @@ def check_weights_fit(parent: Checkpoint, module: DQNModule) -> None:
         causes = [changes[key] for key in changes if _shapes_the_network(key)] or mismatches
     if causes:
         raise InputError(f"its network is not this run's: {'; '.join(causes[:6])}.")
+    if (builder := parent[HEADER]["built_by"]) and not module.config.model.class_path:
+        log.warning(
+            f"The parent's agent was built by its own class ({builder}), and this run names none."
+            " If that class changed the network, give it as model.class_path."
+        )
 
 
 def _shapes_the_network(key: str) -> bool:

@@ -78,6 +78,16 @@ def test_the_code_that_a_parent_names_comes_only_with_trust(refused):
         assert (child.env.id, child.model.class_path) == tuple(own.values())
 
 
+def test_leaving_out_a_parents_class_is_mentioned(caplog):
+    fit(
+        cartpole(
+            {"model.class_path": "own_methods.TanhNetwork", "total_steps": 2, "run_dir": "own"}
+        )
+    )
+    fit(cartpole({"branch_from": "own", "total_steps": 4}))
+    assert "own_methods.TanhNetwork" in caplog.text
+
+
 def test_init_from_brings_what_wrappers_learned():
     normalised = {"env.wrappers": "gymnasium.wrappers.NormalizeObservation", "total_steps": 60}
     theirs = checkpoint(fit(cartpole(normalised, {"run_dir": "normalised"})), "best")
