@@ -165,7 +165,7 @@ class Replay(Experience):
                 f"Replay holds the indices in {stored}, and was asked for {indices.min()} to"
                 f" {indices.max()}."
             )
-        return indices % len(self._ring)
+        return np.asarray(indices % len(self._ring))
 
     def _masks_at(self, frames: np.ndarray) -> Tensor | None:
         if not self._illegal.chunks:

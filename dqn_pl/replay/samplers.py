@@ -107,7 +107,7 @@ class Prioritized(Sampler):
 
 def indices_of(slots: np.ndarray, oldest: int, capacity: int) -> np.ndarray:
     """The indices of the transitions in these slots of a ring whose oldest has index `oldest`."""
-    return oldest + (slots - oldest) % capacity
+    return np.asarray(oldest + (slots - oldest) % capacity)
 
 
 def steps_held_back(config: Config) -> int:

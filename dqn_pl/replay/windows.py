@@ -16,7 +16,7 @@ def _places_of(wanted: np.ndarray, frames: np.ndarray) -> np.ndarray:
     # Frame numbers rise along a window, except where it goes from a dataset's end to its start.
     laps = np.cumsum(np.diff(frames, prepend=0) < 0, axis=1) * (wanted.max() + 1)
     places = np.array([*map(np.searchsorted, frames + laps, wanted + laps)])
-    return np.minimum(places, frames.shape[1] - 1)
+    return places.clip(max=frames.shape[1] - 1)
 
 
 class WindowReplay(Replay):

@@ -86,8 +86,8 @@ class Sweep:
         keys = {key: value for key, value in params.items() if key != SETTING}
         try:
             bases = self._find_bases(keys.pop(BASE, setting.pop(BASE, self.file.base)))
-            layers = self._defaults, *bases, self.file.overrides, *self._flags, setting, keys
-            return load_config(*layers, check_unused=check_unused)
+            layers = self.file.overrides, *self._flags, setting, keys
+            return load_config(self._defaults, *bases, *layers, check_unused=check_unused)
         except InputError as error:
             where = f"With {cell_label(params)}: " if params else ""
             raise InputError(f"{where}{error}") from error

@@ -31,7 +31,7 @@ class Setting(Section):
     """Any config keys, and what is searched for this setting alone."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Plain]
+    __pydantic_extra__: dict[str, Plain] = Field(init=False)
     search: SearchKeys = {}
 
     @property

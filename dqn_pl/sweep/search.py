@@ -122,7 +122,7 @@ class Search:
         if (values := self._space.draw(earlier)) is None:
             self._limit = len(earlier)
             tried = terminal.plural(len(earlier), "candidate")
-            terminal.say(f"{self._label or 'The search'} has only {tried} to try.")
+            terminal.say(f"{cell_label(self.record.params) or 'The search'}: only {tried} to try.")
             return False
         params = {key: journal.choice(value) for key, value in values.items()}
         distributions = {key: self._space.distributions[key] for key in values}
