@@ -81,7 +81,9 @@ def atari5_table(runs: pd.DataFrame, protocol: str) -> Iterator[Table]:
     note = f"{atari5.SOURCE} Ours are after {counts(runs.scored_steps, 'step')}"
     if protocol != "nature2015":
         note += ", and under other rules than that paper's, which the protocol nature2015 has"
-    yield Table("Atari-5", ["", *ours, *theirs], rows, f"{note}. {_intervals(ours.values())}")
+    yield Table(
+        "Atari-5 and its games", ["", *ours, *theirs], rows, f"{note}. {_intervals(ours.values())}"
+    )
 
 
 def _beside_atari100k(runs: pd.DataFrame) -> Iterator[Table]:

@@ -17,6 +17,11 @@ _SPREADS = {
     "none": "mean of seeds",
 }
 _TIME_UNITS = {"hours": 3600, "minutes": 60, "seconds": 1}
+_REMARK: Style = {
+    "size": 6,
+    "zorder": 4,
+    "bbox": {"fc": "white", "alpha": 0.7, "lw": 0, "pad": 0.5},
+}
 _ROUND_STEPS = [1, 2, 2.5, 5, 10]
 
 
@@ -113,9 +118,8 @@ def _line(axes: Axes, line: pd.DataFrame, style: Style, span: float) -> None:
                 xytext=(0, 5),
                 textcoords="offset points",
                 ha="center",
-                size=6,
                 color=style["color"],
-                bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
+                **_REMARK,
             )
 
 
@@ -135,4 +139,4 @@ def _rescale(axes: Axes, metric: str, lines: pd.DataFrame, by: str) -> None:
     axes.autoscale(axis="y")
     axes.yaxis.set_major_formatter(short_tick)
     axes.yaxis.set_minor_formatter("")
-    axes.text(0.98, 0.98, "log scale", transform=axes.transAxes, ha="right", va="top", size=6)
+    axes.annotate("log scale", (1, 1), xycoords="axes fraction", ha="right", va="top", **_REMARK)

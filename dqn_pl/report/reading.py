@@ -73,10 +73,12 @@ def as_tables(
     """`runs` and `curves`, from each run and its own curves. Runs are numbered from `first`."""
     for run, own in read:
         run.metrics = list(own.metric.unique())
-        run.agent_steps = int(own.agent_steps.to_numpy().max(initial=run.agent_steps))
+        logged = own.agent_steps[own.metric != curves.FINAL_SCORE]
+        run.agent_steps = int(logged.to_numpy().max(initial=run.agent_steps))
         run.wall_seconds = own.wall_seconds.max()
     runs = pd.DataFrame([vars(run) for run, _ in read], range(first, first + len(read)))
     every = pd.concat(own.assign(run=number) for number, (_, own) in enumerate(read, first))
+    runs = runs.astype({"final_score": float, "best_score": float})
     return runs, every.reset_index(drop=True).astype({"metric": "category"})
 
 
@@ -95,7 +97,9 @@ def read_folders(
     }
     manifests = {name: sweep.read() for name, sweep in by_name.items()}
     count = len(lone_runs) + sum(len(manifest.trials) for manifest in manifests.values())
-    most_episodes = max(_EPISODES_OF_A_RUN, _EPISODES_IN_ALL // max(1, count))
+    if not count:
+        raise InputError(f"{folders[0]} has no trial yet.")
+    most_episodes = max(_EPISODES_OF_A_RUN, _EPISODES_IN_ALL // count)
     read = [
         _read_trial(name, by_name[name], manifest, trial, most_episodes)
         for name, manifest in manifests.items()
@@ -172,7 +176,7 @@ def _read_result(run: Run, folder: RunFolder, trial: Trial | None) -> list[dict[
         )
     if outcome["final_score"] is None:
         return []
-    run.final_score, run.best_score = float(outcome["final_score"]), float(outcome["best_score"])
+    run.final_score, run.best_score = outcome["final_score"], outcome["best_score"]
     scored_at = {run.agent_steps}
     if not finished:
         # A diverged run's score counts to the end, or a curve would show only those that survived.
@@ -191,7 +195,7 @@ def _settings(config: Config, protocol: Protocol) -> dict[str, Any]:
 
 def _protocol(config: Config, outcome: dict[str, Any] | None) -> Protocol:
     """The rules that a score was taken under, with all that sets its task apart from the game."""
-    recorded: dict[str, Any] = outcome["protocol"] if outcome else {"env": config.eval.env}
+    recorded: dict[str, Any] = outcome.get("protocol", {}) if outcome else {"env": config.eval.env}
     rules = {k: v for k, v in recorded.items() if k in ("epsilon", "max_game_frames", "time_limit")}
     env = varied(config.env, recorded.get("env", {}))
     # Other wrappers belong to the agent, since a score is the sum of the rewards beneath them.

@@ -24,12 +24,12 @@ def tuning_section(study: str, manifest: Manifest, width: float) -> Section:
     for label, search in searches.items():
         for one in sorted(search.history, key=lambda c: (c.score is None, -(c.score or 0))):
             score = "-" if one.score is None else write(one.score)
-            row = [label, str(one.number), cell_label(rounded(one.params)), score]
-            candidates.append([*row, one.state])
+            row = [label, str(one.number), score]
+            candidates.append([*row, one.state, cell_label(rounded(one.params))])
             if one.number == search.winner:
                 winners.append([*row, search.config_file])
 
-    columns = ["Variant", "Candidate", "Values", "Score in the search"]
+    columns = ["Variant", "Candidate", "Score in the search"]
     blocks: list[Block] = []
     if winners:
         note = "A search flatters its winner, so only the scores on fresh seeds are compared."
@@ -42,7 +42,7 @@ def tuning_section(study: str, manifest: Manifest, width: float) -> Section:
         if any(c.score is not None for search in own.values() for c in search.history):
             blocks.append(_chart(f"tuning-{slug(f'{study} {game}')}", game, own, width))
     blocks += _importances(searches)
-    blocks.append(Table("Every candidate", [*columns, "State"], candidates, folded=True))
+    blocks.append(Table("Every candidate", [*columns, "State", "Values"], candidates, folded=True))
     return Section(f"Tuning: {study}", blocks, is_answer=True)
 
 
@@ -80,7 +80,7 @@ def _chart(name: str, game: str, searches: dict[str, TuningRecord], width: float
     caption = (
         f"Each candidate's final score{f' on {game_title(game)}' if game else ''} against each"
         " searched key, and in the order of the search. A score is the mean over the search's"
-        " seeds. A winner is ringed, and a cross on the axis is a candidate that was pruned."
+        " seeds. A winner is ringed, and a cross at the foot is a candidate that was pruned."
     )
     return Chart(name, caption, figure, points)
 
@@ -104,6 +104,6 @@ def _draw(axes: Axes, points: pd.DataFrame, styles: dict[str, Style], is_log: bo
         axes.plot(own.x, own.score, **styles[label])
         axes.plot(won.x, won.score, "o", color=colour, markersize=8, fillstyle="none")
         edge = axes.get_xaxis_transform()
-        axes.plot(pruned.x, [0.02] * len(pruned), "x", color=colour, transform=edge)
+        axes.plot(pruned.x, [0.05] * len(pruned), "x", color=colour, transform=edge)
     axes.yaxis.set_major_formatter(short_tick)
-    axes.margins(0.08)
+    axes.margins(0.08, 0.15)

@@ -78,9 +78,12 @@ def _keys_that_tell_apart(runs: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _name_their_sweeps(runs: pd.DataFrame) -> None:
     """Names begin with their sweep's wherever a reader could not tell which it is."""
-    cells, compared = runs.study.ne("") & runs.label.ne(runs.study), runs[runs.is_compared]
-    shared = (compared.groupby(name).study.nunique().max() > 1 for name in ("label", "variant"))
-    if runs.study[cells].nunique() > 1 or any(shared):
+    compared = runs[runs.is_compared]
+    studies = [compared.groupby(name).study.nunique() for name in ("label", "variant")]
+    shared = {name for counts in studies for name in counts.index[counts > 1]}
+    # A sweep of one agent has its own name for a label.
+    cells = runs.study.ne("") & (runs.label.ne(runs.study) | runs.label.isin(shared))
+    if runs.study[cells].nunique() > 1 or shared:
         runs.loc[cells, "label"] = runs.study + ": " + runs.label
         runs.loc[runs.study.ne(""), "variant"] = runs.study + ": " + runs.variant
 

@@ -48,6 +48,7 @@ def test_a_diverged_seed_stays_in_the_curve_as_it_does_in_the_table(cli):
     made_up("runs/b", -2, {"total_steps": 400}, 1, diverged=True, rows=rows, agent_steps=200)
     cli("report", "runs")
     assert drawn("seeds", "mean") == [(2, 2), (2, 0), (2, 0.5), (2, 4)]
+    assert [row["agent_steps"] for row in csv_rows("results.csv")] == ["400", "200"]
 
 
 def test_a_curve_marks_where_its_seeds_fall(cli, figures):

@@ -391,3 +391,14 @@ def test_a_tuned_sweep_compares_its_winners_on_fresh_seeds(cli, figures, importa
         [0.001234567, 99],
         [0.1, 98],
     ]
+
+
+def test_a_run_is_never_hidden_by_a_sweep_of_its_name(cli):
+    folder = StudyFolder(Path("runs/same"))
+    trial = Trial(name="t", variant="same", game="breakout", seed=0, params={})
+    made_up(folder.run(trial).path, 4)
+    keys = {"varied": [], "anchor_params": {}, "anchor_config": {}, "trials": {"t": trial}}
+    folder.write(Manifest(name="same", **keys))
+    made_up("runs/lone", 5, {"variant": "same"})
+    cli("report", "runs")
+    assert "same: same 4.00 1 seed same 5.00 1 seed" in page_text()
