@@ -24,7 +24,9 @@ def smoothed(comparison: Comparison, metrics: Sequence[str], options: Options) -
     """Each seed's points: run, x and value, with its game, metric, label, baseline and window."""
     runs, curves = comparison.shown, comparison.curves
     rows = curves[curves.metric.isin([*metrics, FINAL_SCORE]) & curves.run.isin(runs.index)]
-    rows = rows.join(runs[["game", "label", "baseline", "frame_skip"]], on="run")
+    rows = rows.astype({"metric": str}).join(
+        runs[["game", "label", "baseline", "frame_skip"]], on="run"
+    )
     rows["x"] = _on_clock(rows, options.clock)
     rows["end"] = rows.run.map(_on_clock(runs, options.clock))
     rows["window"], rows["is_final"] = 0.0, rows.metric == FINAL_SCORE
@@ -32,23 +34,23 @@ def smoothed(comparison: Comparison, metrics: Sequence[str], options: Options) -
         rows = pd.concat([rows, rows[rows.is_final].assign(metric=EVALUATION_SCORE)])
     rows = rows[rows.metric.isin(metrics) & rows.x.notna()].reset_index(drop=True)
     # Episodes are played until the run ends. Any other curve ends with its last row.
-    last_row = rows.groupby(["run", "metric", "is_final"], observed=True).x.transform("max")
+    last_row = rows.groupby(["run", "metric", "is_final"]).x.transform("max")
     rows["end"] = rows.end.where(rows.metric.isin(PER_EPISODE), last_row)
 
     logged = rows[~rows.is_final]
     windows = pd.Series(options.smooth or 0.0, logged.index, dtype=float)
     if options.smooth is None:
-        for _, panel in logged.groupby(["game", "metric"], observed=True):
+        for _, panel in logged.groupby(["game", "metric"]):
             windows[panel.index] = _default_window(panel, options)
     points = _window_means(logged.assign(window=windows))
     # A seed whose last episode was still going keeps its value to its end.
-    last = points.groupby(["run", "metric"], observed=True).tail(1)
+    last = points.groupby(["run", "metric"]).tail(1)
     points = _in_order(points, last.assign(x=last.end), rows[rows.is_final])
     if options.clock == "time":  # a finished seed keeps its final score while slower ones go on
-        last = points.groupby(["run", "metric"], observed=True).tail(1)
-        slowest = last.groupby(LINE, observed=True).x.transform("max")
+        last = points.groupby(["run", "metric"]).tail(1)
+        slowest = last.groupby(LINE).x.transform("max")
         points = _in_order(points, last.assign(x=slowest)[last.is_final])
-    return points[["run", *LINE, "baseline", "window", "x", "value"]].astype({"metric": object})
+    return points[["run", *LINE, "baseline", "window", "x", "value"]]
 
 
 def _on_clock(rows: pd.DataFrame, clock: str) -> pd.Series:
@@ -97,9 +99,9 @@ def _window_means(rows: pd.DataFrame) -> pd.DataFrame:
     moved = rows.assign(x=(number * width).where(number < last, rows.end))
     # A curve with at most one row in each window is left as it is.
     shares = moved.duplicated(["run", "metric", "x"]) & width.notna()
-    is_averaged = shares.groupby([rows.run, rows.metric], observed=True).transform("any")
+    is_averaged = shares.groupby([rows.run, rows.metric]).transform("any")
     rows = rows.assign(x=moved.x.where(is_averaged, rows.x), window=rows.window * is_averaged)
-    windows = rows.groupby(["run", "metric", "x"], observed=True)
+    windows = rows.groupby(["run", "metric", "x"])
     means = rows.assign(value=windows.value.transform("mean"))
     return means.drop_duplicates(["run", "metric", "x"])
 

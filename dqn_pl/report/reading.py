@@ -77,9 +77,10 @@ def as_tables(
         run.agent_steps = int(logged.to_numpy().max(initial=run.agent_steps))
         run.wall_seconds = own.wall_seconds.max()
     runs = pd.DataFrame([vars(run) for run, _ in read], range(first, first + len(read)))
-    every = pd.concat(own.assign(run=number) for number, (_, own) in enumerate(read, first))
+    numbered = [own.assign(run=number) for number, (_, own) in enumerate(read, first)]
+    every = pd.concat([own for own in numbered if len(own)] or numbered[:1], ignore_index=True)
     runs = runs.astype({"final_score": float, "best_score": float})
-    return runs, every.reset_index(drop=True).astype({"metric": "category"})
+    return runs, every.astype({"metric": "category"})
 
 
 def read_folders(
