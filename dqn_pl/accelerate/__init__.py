@@ -1,1 +1,0 @@
-from dqn_pl.algorithm import graphs as graphs
