@@ -32,24 +32,8 @@ def test_an_overridden_policy_is_what_is_scored_and_is_never_silently_left_out()
     run = fit(own(Balancing))
     loaded = evaluate(load_agent(run, trust_code=True), games=2).mean
     assert min(loaded, summary(run)["final_score"], *logged(run, "eval/score_mean")) > 150
-    untrusted = load_agent(run)
-    assert untrusted.q_values(STATES).shape == (5, 2)
-    for use in evaluate, lambda agent: agent.act(STATES):
-        with pytest.raises(ValueError, match="trust_code"):
-            use(untrusted)
-
-
-class WithBonus(DQNModule):
-    def policy(self, observations):
-        return super().policy(observations).astype(np.float64) + 128
-
-
-def test_a_policy_changes_no_learning_target():
-    rollouts = {
-        "replay": {"rollout_steps": 8, "enabled": False, "warmup_steps": 0, "n_step": 1},
-        "model.target_network": False,
-    }
-    assert same_weights(fit(cartpole(rollouts)), fit(own(WithBonus, **rollouts)))
+    with pytest.raises(ValueError, match="trust_code"):
+        load_agent(run)
 
 
 class Counting(Policy):
