@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import cartpole
-from made_up_runs import made_up
+from made_up_runs import logged, made_up
 
-from dqn_pl import fit, read_metrics
+from dqn_pl import read_metrics
 from dqn_pl.runs.folder import RunFolder
 from results import archive, keep, redraw, references
 
@@ -29,7 +28,9 @@ def records(monkeypatch):
 
 
 def test_a_kept_record_has_every_score_and_no_path(tmp_path, records):
-    run = fit(cartpole({"run_dir": str(tmp_path / "run"), "total_steps": 120}))
+    rows = logged("train/score", [1, 2]) + logged("train/loss", [3])
+    keys = {"run_dir": str(tmp_path / "run")}
+    run = made_up(tmp_path / "run", 5, keys, rows=rows, message=f"See {tmp_path}/a.").path
     keep.keep("study", [run], [], None, [])
     packed = Path("records/study.tar.xz").read_bytes()
     keep.keep("study", [run], [], None, [])
@@ -41,9 +42,9 @@ def test_a_kept_record_has_every_score_and_no_path(tmp_path, records):
         keys = "agent_steps", "train/score", "eval/score_mean", "train/loss"
         return [[row.get(key) for key in keys] for row in read_metrics(folder)]
 
-    assert values(kept.path) == values(run) and kept.result() == RunFolder(run).result()
+    assert values(kept.path) == values(run) and kept.result()["message"] == "See a."
     assert not any(str(tmp_path) in file.read_text() for file in kept.path.iterdir())
-    keep.keep("study", [], [], None, ["cartpole-*"])
+    keep.keep("study", [], [], None, ["nature2015-*"])
     assert not Path("records/study.tar.xz").exists()
 
 

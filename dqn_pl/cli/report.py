@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dqn_pl.cli import arguments
 from dqn_pl.support.errors import InputError
+from dqn_pl.support.imports import large_imports
 
 _WIDTHS = {"column": 3.25, "page": 6.75}  # inches, as in ICML's template
 _NARROWEST, _WIDEST = 2, 20
@@ -104,9 +105,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--labels takes a different label for each name given to --variants.")
     width = _inches(args.width)
 
-    from dqn_pl.report import Options, write_report
-    from dqn_pl.runs.storage import PARTIAL
-    from dqn_pl.runs.study import StudyFolder
+    with large_imports():
+        from dqn_pl.report import Options, write_report
+        from dqn_pl.runs.storage import PARTIAL
+        from dqn_pl.runs.study import StudyFolder
 
     options = Options(
         baselines=args.baseline,

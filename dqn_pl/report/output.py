@@ -22,6 +22,9 @@ from dqn_pl.support.errors import InputError
 
 _DOTS_PER_INCH = 220
 _CSV_FILES = "results.csv", "table.csv", "curves.csv"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("dqn_pl.report", ""), autoescape=True, trim_blocks=True
+)
 
 
 @dataclass
@@ -88,10 +91,8 @@ def _write_latex(sections: list[Section], out: Path, inches: float) -> None:
 
 
 def _page(title: str, sections: list[Section], figures: dict[str, Path]) -> str:
-    loader = jinja2.PackageLoader("dqn_pl.report", "")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     images = {name: base64.b64encode(path.read_bytes()).decode() for name, path in figures.items()}
-    return environment.get_template("page.html").render(
+    return _TEMPLATES.get_template("page.html").render(
         title=title, sections=sections, images=images
     )
 

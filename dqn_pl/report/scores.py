@@ -157,6 +157,8 @@ def verdict(runs: pd.DataFrame) -> str:
         effect, seeds = paired_effect(scores[[best]], scores[[other]])
         if effect is None or seeds < 2:
             return f"{on} the variants share too few seeds to be ranked."
+        if scores[best].mean() == scores[other].mean():
+            return f"{on} “{best}” and “{other}” share the highest mean.{warning}"
         if not (effect.excludes_zero and effect.value > 0):
             return (
                 f"{on} “{best}” has the highest mean, but {seeds} seeds are too few to show that"

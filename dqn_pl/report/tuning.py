@@ -20,21 +20,19 @@ def tuning_section(study: str, manifest: Manifest, width: float) -> Section:
     searches = {in_words(one.params) or study: one for one in manifest.searches.values()}
     scores = [c.score for one in searches.values() for c in one.history if c.score is not None]
     write = keeping_apart(scores)
-    winners, candidates = [], []
+    blocks: list[Block] = []
+    candidates = []
     for label, search in searches.items():
         for one in sorted(search.history, key=lambda c: (c.score is None, -(c.score or 0))):
             score = "-" if one.score is None else write(one.score)
-            row = [label, str(one.number), score]
-            candidates.append([*row, one.state, cell_label(rounded(one.params))])
+            values = cell_label(rounded(one.params))
+            candidates.append([label, str(one.number), one.state, score, values])
             if one.number == search.winner:
-                winners.append([*row, search.config_file])
-
-    columns = ["Variant", "Candidate", "Score in the search"]
-    blocks: list[Block] = []
-    if winners:
-        note = "A search flatters its winner, so only the scores on fresh seeds are compared."
-        blocks.append(Table("Winners", [*columns, "Config"], winners, note))
-    if len(winners) < len(searches):
+                blocks.append(
+                    f"For “{label}”, candidate {one.number} won with {score} in the search, which"
+                    f" flatters it. Its config is {search.config_file}."
+                )
+    if len(blocks) < len(searches):
         blocks.append("No candidate is named until the best has run again on fresh seeds.")
     games = dict.fromkeys(one.params.get("env.id", "") for one in searches.values())
     for game in games:  # their scores do not share an axis
@@ -42,7 +40,8 @@ def tuning_section(study: str, manifest: Manifest, width: float) -> Section:
         if any(c.score is not None for search in own.values() for c in search.history):
             blocks.append(_chart(f"tuning-{slug(f'{study} {game}')}", game, own, width))
     blocks += _importances(searches)
-    blocks.append(Table("Every candidate", [*columns, "State", "Values"], candidates, folded=True))
+    columns = ["Variant", "Candidate", "State", "Score", "Values"]
+    blocks.append(Table("Every candidate", columns, candidates, folded=True))
     return Section(f"Tuning: {study}", blocks, is_answer=True)
 
 
@@ -92,7 +91,7 @@ def _draw(axes: Axes, points: pd.DataFrame, styles: dict[str, Style], is_log: bo
         inches = 0.7 * axes.bbox.width / axes.figure.dpi / len(choices)
         axes.set_xticks(range(len(choices)), [fitted(choice[:40], inches, 7) for choice in choices])
         axes.set_xlim(-0.5, len(choices) - 0.5)
-    elif is_log:
+    elif is_log and values.max() > 10 * values.min():  # a narrower one might have no tick
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")

@@ -1,10 +1,15 @@
+from unittest.mock import Mock
+
 import pytest
 from matplotlib.figure import Figure
 
+from dqn_pl.report import charts
+from dqn_pl.report.figures import Figures
+
 
 @pytest.fixture(autouse=True)
-def figures(request, monkeypatch):
-    """The figures by name. Rendering takes most of a report's time, so few tests ask for it."""
+def saved_figures(request, monkeypatch):
+    """Figures take most of a report's time, so a test gets only what it asks for."""
     saved, savefig = {}, Figure.savefig
 
     def save(figure, path, **options):
@@ -15,7 +20,18 @@ def figures(request, monkeypatch):
             path.touch()
 
     monkeypatch.setattr(Figure, "savefig", save)
+    if "figures" not in request.fixturenames:
+        monkeypatch.setattr(Figures, "further", lambda _: [])
+    if {"figures", "rendered"}.isdisjoint(request.fixturenames):
+        monkeypatch.setattr(charts, "grid", lambda titles, *_: (Figure(), [Mock()] * len(titles)))
+        monkeypatch.setattr(charts, "_draw", lambda *_: None)
     return saved
+
+
+@pytest.fixture
+def figures(saved_figures):
+    """Every figure by its name, where other tests get only the headline's numbers."""
+    return saved_figures
 
 
 @pytest.fixture

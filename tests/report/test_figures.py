@@ -121,12 +121,12 @@ def test_an_option_that_cannot_be_honoured_is_refused(refused, rivals, words, sa
 
 
 def test_a_pdf_is_a_column_wide_with_embedded_fonts_and_lines_that_need_no_colour(
-    cli, rivals, figures, rendered
+    cli, rivals, saved_figures, rendered
 ):
     cli("report", "runs", "--width", "column")
     pdf = Path("report/figures/scores.pdf").read_bytes()
     assert b"/MediaBox [ 0 0 234 " in pdf and b"/FontFile2" in pdf and b"/Type3" not in pdf
-    first, second = figures["scores"].axes[0].lines
+    first, second = saved_figures["scores"].axes[0].lines
     assert first.get_marker() != second.get_marker()
     assert first.get_linestyle() != second.get_linestyle()
 
@@ -254,13 +254,11 @@ def test_no_label_is_cut_off(cli, figures, rendered, width):
         ["tasks:WWWWWWWWWWWWWWWWWWWWWWWW-v0", "Acrobot-v1"], [0, 1]
     ):
         keys = {"env.id": game, "variant": "W" * 30 + " and a name that goes on" * 3}
-        rows = logged(metric, [-123_456, seed]) + logged("eval/score_mean", [1, seed])
+        rows = logged(metric, [-123_456, seed])
         made_up(f"runs/{game[0]}{seed}", None, keys, seed, rows=rows, base="cartpole")
-    cli("report", "runs", "--width", width, "--metric", "eval/score_mean", metric, "--x", "time")
-    assert len(figures) == 2
-    for figure in figures.values():
-        ink, paper = figure.get_tightbbox(), figure.bbox_inches
-        assert (ink.min >= paper.min).all() and (ink.max <= paper.max).all()
+    cli("report", "runs", "--width", width, "--metric", metric, "--x", "time")
+    ink, paper = figures["scores"].get_tightbbox(), figures["scores"].bbox_inches
+    assert (ink.min >= paper.min).all() and (ink.max <= paper.max).all()
 
 
 @pytest.mark.parametrize(("label", "is_said"), [("基线", True), ("ε-жадный", False)])

@@ -79,6 +79,13 @@ def test_a_lucky_seed_does_not_win(cli, seeds, said):
     assert [bool(row["low"]) for row in csv_rows("table.csv")] == [len(seeds) > 1] * 2
 
 
+def test_a_tie_has_no_leader(cli):
+    for name, seed in itertools.product("ab", (0, 1)):
+        made_up(f"runs/{name}{seed}", seed, {"variant": name}, seed)
+    cli("report", "runs")
+    assert "“a” and “b” share the highest mean" in page_text()
+
+
 def test_protocols_are_never_pooled(cli):
     made_up("runs/plain", 10)
     made_up("runs/sticky", 20, {"env.sticky_action_probability": 0.25}, seed=2)
@@ -375,7 +382,7 @@ def tuned_sweep(importance):
 
 
 @pytest.mark.parametrize("importance", [{}, {"optimizer.lr": 0.9, "model.loss": 0.1}])
-def test_a_tuned_sweep_compares_its_winners_on_fresh_seeds(cli, figures, importance):
+def test_a_tuned_sweep_compares_its_winners_on_fresh_seeds(cli, saved_figures, importance):
     tuned_sweep(importance)
     cli("report", "report")
     assert [(row["variant"], row["mean"]) for row in csv_rows("table.csv")] == [
@@ -385,7 +392,7 @@ def test_a_tuned_sweep_compares_its_winners_on_fresh_seeds(cli, figures, importa
     assert "2 seeds optimizer.lr=0.00123, model.loss=huber" in page_text()
     assert "best of 2 candidates" in page_text() and "2 fresh seeds" in page_text()
     assert ("Importance" in page_text()) == bool(importance)
-    rate, *others = figures["tuning-report"].axes
+    rate, *others = saved_figures["tuning-report"].axes
     assert [axes.get_xlabel() for axes in others] == ["model.loss", "Candidate"]
     assert rate.get_xscale() == "log" and rate.lines[0].get_xydata().tolist() == [
         [0.001234567, 99],
