@@ -66,10 +66,11 @@ def has_rows(pattern):
 
 
 def test_atari_trains_on_the_kernels_and_resumes_exactly(succeeds):
-    config = atari({"checkpoint.every_steps": 100, "run_dir": "légère run", "threads": 2})
+    config = atari({"checkpoint.every_steps": 100, "threads": 2})
     with pytest.raises(ZeroDivisionError):
-        fit(config, callback("CrashAt", step=180))
-    assert "resuming at step 100" in succeeds("fit", "--config", write_yaml("c.yaml", config))
+        fit(config, callback("CrashAt", step=180), {"run_dir": "légère run"})
+    said = succeeds("fit", "--config", write_yaml("c.yaml", config), "--run_dir", "légère run")
+    assert "resuming at step 100" in said
     assert summary("légère run")["hardware"]["kernels"]
     assert_same_run("légère run", fit(config, {"run_dir": "unbroken"}))
 

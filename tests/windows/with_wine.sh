@@ -32,6 +32,7 @@ export WINEPREFIX=$dir/wine WINEDEBUG=-all WINEPATH="Z:$python;Z:$python/Library
 export WINEDLLOVERRIDES="ucrtbase,msvcp140,vcruntime140,vcruntime140_1,vcomp140=n,b;mscoree,mshtml="
 export KMP_AFFINITY=disabled # torch's OpenMP would ask for the NUMA nodes, which Wine does not know
 export PYTHONPYCACHEPREFIX=Z:$dir/bytecode NUMBA_CACHE_DIR=Z:$dir/numba # apart from the host's
+unset PYTHONDONTWRITEBYTECODE # or every process would compile torch's source again
 
 # Under Wine, Python cannot write to a file as its standard output, so it gets a pipe. Wine's
 # services are started beforehand, or they would inherit the pipe and never close it.
