@@ -36,6 +36,19 @@ def test_an_overridden_policy_is_what_is_scored_and_is_never_silently_left_out()
         load_agent(run)
 
 
+class WithBonus(DQNModule):
+    def policy(self, observations):
+        return super().policy(observations).astype(np.float64) + 128
+
+
+def test_a_policy_changes_no_learning_target():
+    rollouts = {
+        "replay": {"rollout_steps": 8, "enabled": False, "warmup_steps": 0, "n_step": 1},
+        "model.target_network": False,
+    }
+    assert same_weights(fit(cartpole(rollouts)), fit(own(WithBonus, **rollouts)))
+
+
 class Counting(Policy):
     def __init__(self, module):
         super().__init__(module.online)
