@@ -54,12 +54,17 @@ CASES = {
     ),
     "no_reward": Case(
         "train/epsilon",
-        LAKE | {"replay.n_step": 1, "epsilon.anneal_steps": 100},
+        LAKE | {"epsilon.anneal_steps": 100, "total_steps": 6_000},
         {"epsilon.anneal_steps": 10_000},
     ),
     "support_too_narrow": Case(
         "train/clipped_target_share",
-        {"model": {"head": "categorical", "value_min": -10, "value_max": 10}, "replay.n_step": 1},
+        {
+            "env.id": "Acrobot-v1",
+            "total_steps": 24_000,
+            "eval.every_steps": 3_000,
+            "model": {"head": "categorical", "value_min": -10, "value_max": 10},
+        },
         {"model.value_min": None, "model.value_max": None},
     ),
     "forgot": Case("train/q_mean", LAKE | {"replay.n_step": 5}, {"replay.n_step": 1}),

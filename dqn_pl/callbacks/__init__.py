@@ -1,1 +1,1 @@
-"""What happens between steps: annealing, logging, evaluating, diagnosing, saving and showing progress."""
+"""What happens between steps: annealing, logging, evaluating, diagnosing and saving."""
