@@ -7,7 +7,7 @@ import gc
 import importlib
 import os
 
-os.setsid()  # Ctrl-C reaches the coordinator alone, which passes it on
+os.setsid()  # it must outlive a Ctrl-C, to say when each trial has saved and ended
 
 _MODULES = (
     "dqn_pl.sweep.worker",

@@ -36,6 +36,8 @@ def train(config_file: str) -> int:
 
 def train_until_told(config_file: Path, stop: Connection, environment: dict[str, str]) -> None:
     """The whole of a local trial's process. It saves and ends when `stop`'s other end is closed."""
+    if sys.platform != "win32":
+        os.setsid()  # Ctrl-C reaches the coordinator alone, which passes it on
     os.environ.update(environment)
     log = config_file.with_suffix(".log").open("a", buffering=1, encoding="utf-8")
     for descriptor in 1, 2:  # for what libraries print without Python
