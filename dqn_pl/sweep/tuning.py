@@ -13,6 +13,8 @@ class Tuning(Plan):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         records = [self._record(params) for params, _ in self.cells]
+        if len(self.manifest.searches) > 1:
+            self._give_each_winner_a_file()
         # A cell that joins later gets as many candidates as the others have had.
         limit = max(self.sweep.file.trials, *(len(record.history) for record in records))
         self._searches = []
@@ -34,11 +36,16 @@ class Tuning(Plan):
                 own_search=self.sweep.own_search(params),
                 log_keys=[key for key, space in keys if isinstance(space, Range) and space.log],
             )
-        record = searches[label]
-        if len(self.cells) > 1 and record.config_file == "best.yaml":
-            (self.folder.path / record.config_file).unlink(missing_ok=True)  # it was the only cell
+        return searches[label]
+
+    def _give_each_winner_a_file(self) -> None:
+        """best.yaml serves only while the study has had a single cell."""
+        for record in self.manifest.searches.values():
+            earlier = self.folder.path / record.config_file
             record.config_file = f"best/{record.name}.yaml"
-        return record
+            if record.winner is not None and earlier.exists():
+                (self.folder.path / "best").mkdir(exist_ok=True)
+                earlier.replace(self.folder.path / record.config_file)
 
     def next_job(self) -> Job | None:
         """From the cell that is furthest behind, so that half a study is balanced."""
