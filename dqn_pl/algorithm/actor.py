@@ -16,12 +16,10 @@ log = logging.getLogger(__name__)
 
 
 class Move(NamedTuple):
-    """An action in one of an actor's environments, why it was chosen, and what came of it."""
+    """A step in one of an actor's environments, and the values that it was chosen by."""
 
     env_index: int
     values: np.ndarray | None  # [A], minus infinity if illegal; None if the policy was not asked
-    extras: Arrays
-    action: int
     step: Step
 
 
@@ -54,9 +52,9 @@ class Actor:
     def act(self, epsilon: float) -> list[AgentStep]:
         """For training: one step in every environment. An episode that ends is followed at once."""
         steps = []
-        for index, _, extras, action, step in self._step(range(len(self.envs)), epsilon, True):
-            if step.ends_game:
-                env = self.envs[index]
+        for index, _, extras, action in self._choose(range(len(self.envs)), epsilon, paired=True):
+            env = self.envs[index]
+            if (step := env.step(action)).ends_game:
                 finished = Episode(env.score, len(env.actions), env.success)
                 first_frame = self.begin_episode(index)
                 steps.append(AgentStep(index, action, step, extras, finished, first_frame))
@@ -84,27 +82,35 @@ class Actor:
         playing = [index for index in range(len(self.envs)) if begin(index)]
         while playing:
             before_step()
-            for move in self._step(playing.copy(), epsilon, False):
-                yield move
-                if move.step.ends_game and not begin(move.env_index):
-                    playing.remove(move.env_index)
+            for index, values, _, action in self._choose(playing, epsilon, paired=False):
+                step = self.envs[index].step(action)
+                yield Move(index, values, step)
+                if step.ends_game and not begin(index):
+                    playing.remove(index)
 
-    def _step(self, indices: Sequence[int], epsilon: float | None, paired: bool) -> Iterator[Move]:
-        """With `paired`, runs that differ in ε alone draw the same random actions."""
+    def _choose(
+        self, indices: Sequence[int], epsilon: float | None, paired: bool
+    ) -> list[tuple[int, np.ndarray | None, Arrays, int]]:
+        """For each environment: its index, the legal values, the policy's extras and the action.
+
+        With `paired`, runs that differ in ε alone draw the same random actions.
+        """
         if not indices:  # an offline run has no environment
-            return
-        envs, rngs = [self.envs[i] for i in indices], [self.rngs[i] for i in indices]
-        num_actions = envs[0].spec.num_actions
+            return []
+        rngs = [self.rngs[index] for index in indices]
+        num_actions = self.envs[0].spec.num_actions
         explores = [epsilon is None or rng.random() < epsilon for rng in rngs]
         drawn = [int(rng.integers(num_actions)) for rng in rngs] if paired else None
         decision = self._decide(indices) if self._asks_always or not all(explores) else None
 
         chosen = []
-        for row, env in enumerate(envs):
+        for row, index in enumerate(indices):
+            env = self.envs[index]
             values, extras, legal = None, {}, env.action_mask
             if decision is not None:
                 values = masks.legal_only(decision.values[row], legal)
-                extras = {name: part[row] for name, part in decision.extras.items()}
+                if decision.extras:
+                    extras = {name: part[row] for name, part in decision.extras.items()}
             if values is not None and not explores[row]:
                 action = int(values.argmax())
             elif drawn and legal is None:
@@ -112,9 +118,8 @@ class Actor:
             else:
                 action = masks.random_action(rngs[row], num_actions, legal)
             env.begin_step(action)  # emulators in other processes get on with it meanwhile
-            chosen.append((values, extras, action))
-        for index, env, (values, extras, action) in zip(indices, envs, chosen, strict=True):
-            yield Move(index, values, extras, action, env.step(action))
+            chosen.append((index, values, extras, action))
+        return chosen
 
     def _decide(self, indices: Sequence[int]) -> Decision | None:
         if self.policy is None:

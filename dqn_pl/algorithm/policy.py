@@ -74,8 +74,9 @@ def decide(
     stacked = {name: np.stack([state[name] for state in states]) for name in states[0]}
     values, changed, extras = Decision(*policy(observations, stacked))
     values = np.asarray(values)
-    parts = [values, *changed.values(), *extras.values()]
-    if values.ndim != 2 or any(np.shape(part)[:1] != (count,) for part in parts):
+    parts = [*changed.values(), *extras.values()]
+    is_uneven = bool(parts) and any(np.shape(part)[:1] != (count,) for part in parts)
+    if values.ndim != 2 or len(values) != count or is_uneven:
         raise InputError(
             f"For {count} observations, a policy must return values of shape"
             f" [{count}, actions], and state and extras with {count} rows each."

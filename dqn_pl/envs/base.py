@@ -134,7 +134,9 @@ class Env(abc.ABC):
         limit = self.config.max_game_frames
         self.was_cut_off = limit is not None and self.frames >= limit and not step.ends_game
         truncated = (step.truncated and not step.game_over) or self.was_cut_off
-        return Step(*step[:4], truncated, step.action_mask, previous)
+        if previous is None and truncated == step.truncated:  # as at most steps
+            return step
+        return step._replace(truncated=truncated, previous_action_mask=previous)
 
     def _rewards_given(self) -> float:
         return self.score

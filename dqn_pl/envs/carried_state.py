@@ -27,6 +27,9 @@ def save(owner: object, text: bool = False) -> dict[str, Any]:
     """
     state = {}
     for name, value in vars(owner).items():
+        if type(value) in _SCALARS:  # most are, and this runs at each episode's start
+            state[name] = value
+            continue
         with suppress(RecursionError):  # it holds itself
             if plain_data.is_plain(value) and (text or not _holds_text(value)):
                 state[name] = copy.deepcopy(value)

@@ -117,7 +117,7 @@ class GymnasiumEnv(Env):
         self._rewards += total
         self.score = self._beneath.rewards if self.config.wrappers else self._rewards
         life_lost = self._beneath.life_lost
-        if isinstance(info, dict):
+        if isinstance(info, dict) and info:
             life_lost |= bool(info.get("life_lost"))
             if info.get("is_success") is not None:
                 self.success = float(info["is_success"])
