@@ -6,6 +6,7 @@ import statistics
 from dqn_pl.cli import arguments
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError, Stopped
+from dqn_pl.support.imports import large_imports
 from dqn_pl.support.signals import StopRequest
 
 
@@ -25,9 +26,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--steps should be from 1 to 1,000,000,000.")
     if args.epsilon is not None and (args.random or not 0 <= args.epsilon <= 1):
         raise InputError("--epsilon should be from 0 to 1, and is for an agent.")
-    from dqn_pl.agent.collecting import collect
-    from dqn_pl.agent.evaluate import random_policy_config
-    from dqn_pl.agent.load import load_agent
+    with large_imports():
+        from dqn_pl.agent.collecting import collect
+        from dqn_pl.agent.evaluate import random_policy_config
+        from dqn_pl.agent.load import load_agent
 
     agent = args.run and load_agent(args.run, trust_code=args.trust_code)
     config = agent.config if agent else random_policy_config(args.random, None)
@@ -42,8 +44,8 @@ def run(args: argparse.Namespace) -> None:
         folder, scores = collect(
             agent, config.env, args.dataset, args.steps, epsilon, args.seed, before_step
         )
-    mean = terminal.number(statistics.fmean(scores) if scores else None)
-    terminal.say(
-        f"Wrote {folder}: {terminal.plural(args.steps, 'step')}, with a mean score of {mean} over"
-        f" {terminal.plural(len(scores), 'whole episode')}."
-    )
+    said = f"Wrote {folder}: {terminal.plural(args.steps, 'step')}"
+    if scores:
+        mean, episodes = statistics.fmean(scores), terminal.plural(len(scores), "whole episode")
+        said += f", with a mean score of {terminal.number(mean)} over {episodes}"
+    terminal.say(f"{said}.")

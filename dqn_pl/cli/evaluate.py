@@ -12,6 +12,7 @@ from dqn_pl.config.layers import apply, read_layer
 from dqn_pl.runs.storage import finite
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
+from dqn_pl.support.imports import large_imports
 
 if TYPE_CHECKING:
     from dqn_pl.agent.estimates import Estimate
@@ -39,10 +40,11 @@ def run(args: argparse.Namespace) -> None:
     keys = [key for source in arguments.overrides(args.overrides) for key in read_layer(source)]
     if odd := [key.key for key in keys if key.path[0] != "env" or len(key.path) < 2]:
         raise InputError(f"unrecognized arguments: --{odd[0]}. See: dqn-pl evaluate --help")
-    from dqn_pl.agent.estimates import mean_interval
-    from dqn_pl.agent.evaluate import play_episodes, random_policy_config
-    from dqn_pl.agent.load import load_agent
-    from dqn_pl.agent.rules import choose_protocol
+    with large_imports():
+        from dqn_pl.agent.estimates import mean_interval
+        from dqn_pl.agent.evaluate import play_episodes, random_policy_config
+        from dqn_pl.agent.load import load_agent
+        from dqn_pl.agent.rules import choose_protocol
 
     agent = args.run and load_agent(args.run, trust_code=args.trust_code)
     config = agent.config if agent else random_policy_config(args.random, args.protocol)

@@ -5,7 +5,7 @@ import argparse
 from dqn_pl.cli import arguments
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
-from dqn_pl.support.imports import require_extra
+from dqn_pl.support.imports import large_imports, require_extra
 
 _FORMATS = "onnx", "ckpt"
 
@@ -27,11 +27,12 @@ def run(args: argparse.Namespace) -> None:
         require_extra("onnx", "onnx", "onnxscript")
         if args.half:
             raise InputError("--half is for a .ckpt file.")
-    from dqn_pl.agent.export import export_onnx, instructions
-    from dqn_pl.agent.load import agent_of
-    from dqn_pl.agent.portable import write_portable
-    from dqn_pl.runs.checkpoint import read_checkpoint
-    from dqn_pl.runs.hub import agent_file
+    with large_imports():
+        from dqn_pl.agent.export import export_onnx, instructions
+        from dqn_pl.agent.load import agent_of
+        from dqn_pl.agent.portable import write_portable
+        from dqn_pl.runs.checkpoint import read_checkpoint
+        from dqn_pl.runs.hub import agent_file
 
     checkpoint = read_checkpoint(path := agent_file(args.run))
     agent = agent_of(checkpoint, path, args.trust_code)

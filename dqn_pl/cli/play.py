@@ -5,7 +5,7 @@ import argparse
 from dqn_pl.cli import arguments
 from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
-from dqn_pl.support.imports import require_extra
+from dqn_pl.support.imports import large_imports, require_extra
 
 _MAX_SECONDS = 300
 
@@ -51,12 +51,13 @@ def run(args: argparse.Namespace) -> None:
         arguments.check_output(picture, (".png", ".pdf", ".svg"))
     if not 0 < args.seconds <= _MAX_SECONDS:
         raise InputError(f"--seconds should be above 0 and at most {_MAX_SECONDS}.")
-    from dqn_pl.agent.load import load_agent
-    from dqn_pl.agent.record.embedding import write_embedding
-    from dqn_pl.agent.record.figure import write_value_figure
-    from dqn_pl.agent.record.game import record_game
-    from dqn_pl.agent.record.saliency import Overlay
-    from dqn_pl.agent.record.video import write_video
+    with large_imports():
+        from dqn_pl.agent.load import load_agent
+        from dqn_pl.agent.record.embedding import write_embedding
+        from dqn_pl.agent.record.figure import write_value_figure
+        from dqn_pl.agent.record.game import record_game
+        from dqn_pl.agent.record.saliency import Overlay
+        from dqn_pl.agent.record.video import write_video
 
     agent = load_agent(args.run, trust_code=args.trust_code)
     if args.embedding:

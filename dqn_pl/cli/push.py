@@ -4,6 +4,7 @@ import argparse
 
 from dqn_pl.cli import arguments
 from dqn_pl.support import terminal
+from dqn_pl.support.imports import large_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dqn_pl.agent.hub import push
+    with large_imports():
+        from dqn_pl.agent.hub import push
 
     private = args.private if args.private or args.public else None
     score, is_private = push(args.run, args.repo, args.games, private, args.trust_code)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dqn_pl.config.games import is_atari, resolve_game
+from dqn_pl.config.games import MINATAR_PREFIX, is_atari, resolve_game
 from dqn_pl.support.errors import InputError
 
 OURS = "dqn_pl"  # in the metadata of a dataset that `collect` made: its format and its env keys
@@ -68,10 +68,8 @@ def _recording(metadata: dict[str, Any]) -> Recording:
         others = [name for name in names if name not in _ATARI_WRAPPERS]
         return Recording(_atari_keys(spec["kwargs"], wrappers), others)
     kwargs = {name: value for name, value in spec["kwargs"].items() if name != "render_mode"}
-    if registered := registration(spec["id"]):
-        kwargs = {k: v for k, v in kwargs.items() if as_json(registered.kwargs).get(k, ...) != v}
-        if spec["max_episode_steps"] not in (None, registered.max_episode_steps):
-            kwargs["max_episode_steps"] = spec["max_episode_steps"]
+    if spec["max_episode_steps"]:
+        kwargs["max_episode_steps"] = spec["max_episode_steps"]
     return Recording({"id": spec["id"], "kwargs": kwargs, "frame_skip": 1} | keys, names)
 
 
@@ -121,6 +119,13 @@ def keys_from(dataset: str, named_id: str | None, offline_capacity: int | None) 
         keys["id"] = bare_id(
             keys["id"]
         )  # a dataset may be a stranger's, so it gets nothing imported
+    game = named_id or keys.get("id", "")
+    # Others are registered only at times, and a config must not depend on when it was loaded.
+    if ":" not in game and not game.startswith(MINATAR_PREFIX) and (known := registration(game)):
+        usual = as_json(known.kwargs) | {"max_episode_steps": known.max_episode_steps}
+        given = keys.pop("kwargs", {}).items()
+        if unusual := {name: v for name, v in given if name not in usual or usual[name] != v}:
+            keys["kwargs"] = unusual
     taken = {} if is_another else {f"env.{key}": value for key, value in keys.items()}
     if offline_capacity and metadata.get("total_steps", 0) > offline_capacity:
         taken["replay.capacity"] = metadata["total_steps"]
