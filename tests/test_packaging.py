@@ -19,13 +19,13 @@ def test_an_installed_wheel_trains_from_any_folder():
     subprocess.run([*pip, "--target", "site", ROOT], check=True, capture_output=True)
     short = "--total_steps 80 --replay.warmup_steps 40 --eval.final_games 0 --wandb.mode disabled"
     done = subprocess.run(
-        [sys.executable, "-v", "site/bin/dqn-pl", "fit", "--init_from", "pong", *short.split()],
+        [sys.executable, "-v", "site/bin/dqn-pl", "fit", "--config", "cartpole", *short.split()],
         env=os.environ | {"PYTHONPATH": "site"},
         capture_output=True,
         text=True,
     )
     assert "Finished 80 steps" in done.stdout and str(ROOT / "dqn_pl") not in done.stderr
-    for name in "tune.yaml", "page.html", "dqn2013_table1.csv", "breakout.ckpt", "tasks.py":
+    for name in "tune.yaml", "page.html", "dqn2013_table1.csv", "pong.ckpt", "tasks.py":
         assert any(Path("site/dqn_pl").rglob(name))
 
 

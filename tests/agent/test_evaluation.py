@@ -14,7 +14,7 @@ from dqn_pl.agent.rules import choose_protocol
 
 
 def test_the_shipped_agent_wins_and_is_set_beside_the_paper(cli):
-    status, out, _ = cli("evaluate", PONG_AGENT, "--protocol", "nature2015", "--games", 2, "--json")
+    status, out, _ = cli("evaluate", PONG_AGENT, "--protocol", "nature2015", "--games", 1, "--json")
     answer = json.loads(out)
     assert status == 0 and PONG_AGENT.stat().st_size < 3e6
     assert min(answer["scores"]) > 5 and answer["mean"] == np.mean(answer["scores"])

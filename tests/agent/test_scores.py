@@ -43,7 +43,7 @@ def test_a_score_is_the_environments_own_and_older_ones_are_kept_apart(cli):
     fit(cartpole(BRIEF))
     assert "kept apart" not in " ".join(cli("report", "runs")[1].split())
     del (stored := summary(runs[1]))["protocol"]["own_rewards"]
-    (runs[1] / "summary.json").write_text(json.dumps(stored))
+    (runs[1] / "summary.json").write_text(json.dumps(stored | {"format_version": 2}))
     assert "rewards after wrappers" in " ".join(cli("report", "runs")[1].split())
 
 

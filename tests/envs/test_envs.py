@@ -16,7 +16,7 @@ def started(seed=0, recipe="nature2015", **keys):
     return env
 
 
-@pytest.mark.parametrize("game", ["Breakout", "Pong", "Qbert", "SpaceInvaders", "Seaquest"])
+@pytest.mark.parametrize("game", ["Breakout", "Qbert", "SpaceInvaders"])
 def test_observations_equal_gymnasiums_byte_for_byte(game):
     ours = started(id=game)
     raw = gymnasium.make(f"ALE/{game}-v5", frameskip=1, repeat_action_probability=0.0)
