@@ -140,7 +140,7 @@ def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
 
 
 def read_yaml(path: Path, stored: bool = False) -> dict[str, Any]:
-    """A key that starts with x- is left out: it only holds anchors."""
+    """A key that starts with x- or a dot is left out: it only holds anchors."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -155,7 +155,7 @@ def read_yaml(path: Path, stored: bool = False) -> dict[str, Any]:
     tree = parse_yaml(text, path, stored) or {}
     if not isinstance(tree, dict):
         raise InputError(f"{path} should hold lines of `key: value`.")
-    return {key: value for key, value in tree.items() if not str(key).startswith("x-")}
+    return {key: value for key, value in tree.items() if not str(key).startswith(("x-", "."))}
 
 
 def dump_yaml(tree: Any, inline: bool = False) -> str:

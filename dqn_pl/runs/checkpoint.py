@@ -4,6 +4,7 @@ Replay's arrays go to files named by the hash of their content, and last.ckpt li
 that an earlier save wrote are not written again, and renaming last.ckpt commits everything at once.
 """
 
+import copy
 import io
 import pickle
 import zipfile
@@ -77,7 +78,8 @@ def packed(checkpoint: Checkpoint) -> Checkpoint:
 
 def _hidden(checkpoint: Checkpoint) -> Checkpoint:
     """The config and the weights' names hold no secret, and must stay as they are."""
-    header, weights = checkpoint[HEADER], checkpoint["state_dict"]
+    header, weights = checkpoint[HEADER], copy.copy(checkpoint["state_dict"])
+    weights.update({name: secrets.hide(state) for name, state in weights.items()})  # extra states
     hidden: Checkpoint = secrets.hide(checkpoint) | {"state_dict": weights}
     hidden[HEADER] = header | {"wrappers": secrets.hide(header["wrappers"])}
     if best := checkpoint.get("callbacks", {}).get("Evaluator", {}).get("best"):

@@ -32,6 +32,7 @@ def loaded(content):
         CLEAN.replace("env:\n  id", "env.id").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        f".game: &game breakout\n{CLEAN.replace('breakout', '*game')}".encode(),
         CLEAN.replace(" ", "\xa0").encode(),
         f"{CLEAN}run_dir: None\nthreads: None\ncompile: no\nmodel.double: off\n".encode(),
         f"x-rate: &rate {{lr: 1e-4}}\n{CLEAN.replace('lr: 0.0001', '<<: *rate')}".encode(),
