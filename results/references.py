@@ -148,8 +148,7 @@ def table_of_2013(records: list[Path]) -> Iterator[Table]:
 def table_of_atari5(records: list[Path]) -> Iterator[Table]:
     played = _played(records, "nature2015")
     played = played[played.game.isin(atari5.GAMES)]
-    theirs = {"dqn": "Nature DQN", "human": "Human", "random": "Random"}
-    paper = pd.DataFrame(atari5.GAMES.values(), list(atari5.GAMES))[list(theirs)]
+    paper = pd.DataFrame(atari5.GAMES.values(), list(atari5.GAMES))[list(atari5.PLAYERS.values())]
     ours = played.groupby("game")["mean"].mean().reindex(paper.index)
     rows = [
         [name, mean_interval(run.scores).text(), *map(terminal.number, paper.loc[run.game])]
@@ -160,4 +159,4 @@ def table_of_atari5(records: list[Path]) -> Iterator[Table]:
     figures = [atari5.score(one.to_numpy()[:, None]) for one in (ours, *(paper[c] for c in paper))]
     rows.append(["Atari-5", *("-" if pd.isna(one) else Value(f"{one:.1f}") for one in figures)])
     title = f"{_OURS}, under the rules of Mnih et al. 2015"
-    yield Table(title, ["Game", "Ours", *theirs.values()], rows, atari5.SOURCE)
+    yield Table(title, ["Game", "Ours", *atari5.PLAYERS], rows, atari5.SOURCE)

@@ -22,12 +22,18 @@ GAMES = {
     "phoenix": Game(0.1241, 761.4, 7242.6, 8485),
     "qbert": Game(0.0805, 163.88, 13_455, 10_596),
 }
+PLAYERS = {"Nature DQN": "dqn", "Human": "human", "Random": "random"}  # their fields
 SOURCE = (
     "Atari-5 (Aitchison et al. 2023) estimates the median human-normalised score over 57 games, in"
     " percent, to about a tenth of its value. The DQN is that of Mnih et al. 2015, after 50,000,000"
     " steps. That paper has no Phoenix, so its figure is from DeepMind's later run of DQN, as"
     " Hessel et al. 2018 give it."
 )
+
+
+def published(field: str) -> list[np.ndarray]:
+    """One of the `PLAYERS`' scores, as one seed on each game."""
+    return [np.array([getattr(game, field)]) for game in GAMES.values()]
 
 
 def score(games: Games) -> np.ndarray:

@@ -65,9 +65,9 @@ def square_tables(square: Square, runs: pd.DataFrame, values: Values) -> Iterato
     title, corners = game_title(game), runs[runs.label.isin(square.corners.values())]
     down, across = (SWITCH_NAMES.get(key, key) for key in square.keys)
     scores = {switches: values[label, title] for switches, label in square.corners.items()}
-    notes = (
-        ["The agents below the square differ from it in other ways too."] if square.beside else []
-    )
+    notes = []
+    if square.beside:
+        notes.append("The agents below the square differ from it in other ways too.")
     paper = published.table("nature2015_table3_ablation").get(game)
     if paper and square.is_natures and corners.is_papers_game.all():
         notes.append(NATURE_ABLATIONS.format(3))

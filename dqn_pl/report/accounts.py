@@ -13,7 +13,7 @@ from dqn_pl.report.quantities import listed, quoted
 from dqn_pl.report.style import not_in_the_font
 from dqn_pl.report.variants import differing_keys
 from dqn_pl.runs.study import show
-from dqn_pl.support import terminal
+from dqn_pl.support.terminal import number, plural
 
 _RUNS_NAMED = 5
 _RULES = {"on_atari": "the kind of environment", "env": "the task", "own_rewards": "the rewards"}
@@ -22,7 +22,7 @@ _RULES = {"on_atari": "the kind of environment", "env": "the task", "own_rewards
 def overview(evidence: Evidence) -> Iterator[str]:
     runs = evidence.runs
     states = ", ".join(f"{n} {state}" for state, n in runs.state.value_counts(sort=False).items())
-    yield f"{terminal.plural(len(runs), 'run')}: {states}."
+    yield f"{plural(len(runs), 'run')}: {states}."
     precisions = runs[runs.precision != ""].groupby(["variant", "game"]).precision.unique()
     for (variant, game), used in precisions.items():
         if len(used) > 1:
@@ -56,7 +56,7 @@ def _protocols(comparisons: list[Comparison]) -> Iterator[str]:
         )
 
 
-def differences(runs: pd.DataFrame) -> Iterator[Table]:
+def of_runs(runs: pd.DataFrame) -> Iterator[Table]:
     known = runs[runs.is_compared & runs.config.notna()]
     if keys := differing_keys(known.settings):
         rows = [
@@ -64,27 +64,14 @@ def differences(runs: pd.DataFrame) -> Iterator[Table]:
             for variant, settings in known.groupby("variant", sort=False).settings
         ]
         yield Table("Config keys that differ", ["Variant", *keys], rows)
-
-
-def every_run(runs: pd.DataFrame) -> Iterator[Table]:
     if remarks := runs.loc[runs.remark != "", ["path", "state", "remark"]].to_numpy().tolist():
         yield Table("Runs that failed or were left out", ["Run", "State", "Why"], remarks)
-    rows = [
-        [
-            Value(
-                run.variant, (Path(run.path).name, *(run.config.wandb.tags if run.config else ()))
-            ),
-            run.game,
-            str(run.seed),
-            run.state,
-            f"{run.agent_steps:,}",
-            *(
-                "-" if math.isnan(s) else terminal.number(s)
-                for s in (run.final_score, run.best_score)
-            ),
-        ]
-        for run in runs.itertuples()
-    ]
+    rows = []
+    for run in runs.itertuples():
+        tags = run.config.wandb.tags if run.config else []
+        name = Value(run.variant, (Path(run.path).name, *tags))
+        scores = ["-" if math.isnan(s) else number(s) for s in (run.final_score, run.best_score)]
+        rows.append([name, run.game, str(run.seed), run.state, f"{run.agent_steps:,}", *scores])
     columns = ["Variant", "Game", "Seed", "State", "Steps", "Final score", "Best agent"]
     thinned = "Long runs' training curves are drawn from evenly spaced rows of their records."
     yield Table("Every run", columns, rows, thinned if runs.is_thinned.any() else "")

@@ -1,7 +1,7 @@
 """Results over several games, and the papers' own figures beside ours."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def over_games(comparison: Comparison) -> Iterator[Table]:
     runs = comparison.ours
     runs = runs[runs.final_score.notna() & runs.is_papers_game]
     follows = [atari100k.follows(r.config, r.protocol, r.scored_steps) for r in runs.itertuples()]
-    yield from atari5_table(runs, comparison.protocol.name)
+    yield from _atari5(runs, comparison.protocol.name)
     yield from _beside_atari100k(runs.loc[follows])
     yield from _human_normalised(runs, comparison.protocol.name, is_atari100k=all(follows))
 
@@ -56,34 +56,23 @@ def _percent(statistic: Callable[..., np.ndarray], *agents: Games) -> Value:
     return Value.of(stratified_bootstrap(statistic, *agents), "{:.1%}".format)
 
 
-def atari5_table(runs: pd.DataFrame, protocol: str) -> Iterator[Table]:
+def _atari5(runs: pd.DataFrame, protocol: str) -> Iterator[Table]:
     """For the variants that have a score on all five games."""
     runs = runs[runs.game.isin(atari5.GAMES)]
     runs = runs[runs.groupby("label").game.transform("nunique") == len(atari5.GAMES)]
     if not (ours := _by_game(runs, "final_score")):
         return
-    games = atari5.GAMES.values()
-    theirs = {
-        "Nature DQN": [game.dqn for game in games],
-        "Human": [game.human for game in games],
-        "Random": [game.random for game in games],
-    }
-    columns: Sequence[Games] = [
-        *ours.values(),
-        *(list(np.array(one)[:, None]) for one in theirs.values()),
-    ]
-    figures = (
-        Value.of(stratified_bootstrap(atari5.score, one), "{:.1f}".format) for one in columns
-    )
-    rows: Rows = [["Atari-5", *figures]]
+    columns = ours | {name: atari5.published(field) for name, field in atari5.PLAYERS.items()}
+    estimated = [stratified_bootstrap(atari5.score, games) for games in columns.values()]
+    rows: Rows = [["Atari-5", *(Value.of(one, "{:.1f}".format) for one in estimated)]]
     for index, game in enumerate(atari5.GAMES):
-        rows.append([game_title(game), *(terminal.number(one[index].mean()) for one in columns)])
+        means = [games[index].mean() for games in columns.values()]
+        rows.append([game_title(game), *map(terminal.number, means)])
     note = f"{atari5.SOURCE} Ours are after {counts(runs.scored_steps, 'step')}"
     if protocol != "nature2015":
         note += ", and under other rules than that paper's, which the protocol nature2015 has"
-    yield Table(
-        "Atari-5 and its games", ["", *ours, *theirs], rows, f"{note}. {_intervals(ours.values())}"
-    )
+    note += f". {_intervals(ours.values())}"
+    yield Table("Atari-5 and its games", ["", *columns], rows, note)
 
 
 def _beside_atari100k(runs: pd.DataFrame) -> Iterator[Table]:
@@ -160,9 +149,8 @@ def published(comparison: Comparison) -> Iterator[Table]:
             steps = (f"{paper.dqn_steps:,} steps",) if paper.dqn_steps else ()
             rules = f"protocol {paper.protocol}: {PROTOCOLS[paper.protocol]}"
             random, human, dqn = map(terminal.number, (paper.random, paper.human, paper.dqn))
-            rows.append(
-                [game_title(game), random, human, Value(dqn, steps), Value(paper.table, (rules,))]
-            )
+            source = Value(paper.table, (rules,))
+            rows.append([game_title(game), random, human, Value(dqn, steps), source])
         row = scores.table("nature2015_table4_linear").get(game)
         if row and any(params.get("model.network") == "linear" for params in runs.params):
             linear.append([game_title(game), row["dqn"], row["linear"]])

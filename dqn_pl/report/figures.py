@@ -51,9 +51,9 @@ class Figures:
         if self._options.clock != "time":  # no baseline is drawn on wall time
             sides += [set(metrics) for metrics in shown.metrics[shown.baseline != ""]]
         only_trained = any(TRAINING_SCORE in one and EVALUATION_SCORE not in one for one in sides)
-        return (
-            TRAINING_SCORE if only_trained and TRAINING_SCORE in self._logged else EVALUATION_SCORE
-        )
+        if only_trained and TRAINING_SCORE in self._logged:
+            return TRAINING_SCORE
+        return EVALUATION_SCORE
 
     def _lines(self, metrics: Sequence[str]) -> pd.DataFrame:
         return mean_lines(smoothed(self._comparison, metrics, self._options), self._options)

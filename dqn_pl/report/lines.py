@@ -12,7 +12,8 @@ from dqn_pl.report.comparison import Comparison
 from dqn_pl.report.curves import EVALUATION_SCORE, FINAL_SCORE, PER_EPISODE
 from dqn_pl.report.options import Options
 
-LINE = ["game", "metric", "label"]
+# The columns that pick out a figure's line, one seed's curve, and a point on that curve.
+LINE, _CURVE, _POINT = ["game", "metric", "label"], ["run", "metric"], ["run", "metric", "x"]
 _WINDOWS, _FEWEST_WINDOWS = 50, 8  # along a curve, by default
 _EPISODES_IN_A_WINDOW = 6  # one episode's score is mostly noise
 _FEWEST_ITERATIONS = 2  # below this many, ours are not averaged over Dopamine's iterations
@@ -22,35 +23,36 @@ _OVERSHOOT = 1.001  # a run with several environments ends a few steps past its 
 
 def smoothed(comparison: Comparison, metrics: Sequence[str], options: Options) -> pd.DataFrame:
     """Each seed's points: run, x and value, with its game, metric, label, baseline and window."""
-    runs, curves = comparison.shown, comparison.curves
-    rows = curves[curves.metric.isin([*metrics, FINAL_SCORE]) & curves.run.isin(runs.index)]
-    rows = rows.astype({"metric": str}).join(
-        runs[["game", "label", "baseline", "frame_skip"]], on="run"
-    )
-    rows["x"] = _on_clock(rows, options.clock)
-    rows["end"] = rows.run.map(_on_clock(runs, options.clock))
-    rows["window"], rows["is_final"] = 0.0, rows.metric == FINAL_SCORE
-    if EVALUATION_SCORE in metrics:  # its curve ends at the final score, as the table gives it
-        rows = pd.concat([rows, rows[rows.is_final].assign(metric=EVALUATION_SCORE)])
-    rows = rows[rows.metric.isin(metrics) & rows.x.notna()].reset_index(drop=True)
-    # Episodes are played until the run ends. Any other curve ends with its last row.
-    last_row = rows.groupby(["run", "metric", "is_final"]).x.transform("max")
-    rows["end"] = rows.end.where(rows.metric.isin(PER_EPISODE), last_row)
-
-    logged = rows[~rows.is_final]
-    windows = pd.Series(options.smooth or 0.0, logged.index, dtype=float)
+    rows = _rows_on_the_axis(comparison, metrics, options.clock)
+    logged = rows[~rows.is_final].assign(window=float(options.smooth or 0))
     if options.smooth is None:
         for _, panel in logged.groupby(["game", "metric"]):
-            windows[panel.index] = _default_window(panel, options)
-    points = _window_means(logged.assign(window=windows))
+            logged.loc[panel.index, "window"] = _default_window(panel, options)
+    points = _window_means(logged)
     # A seed whose last episode was still going keeps its value to its end.
-    last = points.groupby(["run", "metric"]).tail(1)
-    points = _in_order(points, last.assign(x=last.end), rows[rows.is_final])
+    last = points.groupby(_CURVE).tail(1)
+    points = _in_order(points, last.assign(x=last.end), rows[rows.is_final].assign(window=0.0))
     if options.clock == "time":  # a finished seed keeps its final score while slower ones go on
-        last = points.groupby(["run", "metric"]).tail(1)
+        last = points.groupby(_CURVE).tail(1)
         slowest = last.groupby(LINE).x.transform("max")
         points = _in_order(points, last.assign(x=slowest)[last.is_final])
     return points[["run", *LINE, "baseline", "window", "x", "value"]]
+
+
+def _rows_on_the_axis(comparison: Comparison, metrics: Sequence[str], clock: str) -> pd.DataFrame:
+    """The rows of `curves` that are needed, with their `x` and the `end` of their curve."""
+    runs, curves = comparison.shown, comparison.curves
+    rows = curves[curves.metric.isin([*metrics, FINAL_SCORE]) & curves.run.isin(runs.index)]
+    rows = rows.join(runs[["game", "label", "baseline", "frame_skip"]], on="run")
+    rows = rows.assign(x=_on_clock(rows, clock), is_final=rows.metric == FINAL_SCORE)
+    # The evaluation score's curve ends at the final score, as the table gives it.
+    endings = rows[rows.is_final].assign(metric=EVALUATION_SCORE)
+    rows = pd.concat([rows.astype({"metric": str}), endings], ignore_index=True)
+    rows = rows[rows.metric.isin(metrics) & rows.x.notna()]
+    # Episodes are played until the run ends. Any other curve ends with its last row.
+    run_ends = rows.run.map(_on_clock(runs, clock))
+    last_rows = rows.groupby([*_CURVE, "is_final"]).x.transform("max")
+    return rows.assign(end=run_ends.where(rows.metric.isin(PER_EPISODE), last_rows))
 
 
 def _on_clock(rows: pd.DataFrame, clock: str) -> pd.Series:
@@ -61,10 +63,8 @@ def _on_clock(rows: pd.DataFrame, clock: str) -> pd.Series:
 
 def _in_order(*parts: pd.DataFrame) -> pd.DataFrame:
     """Where parts have the same point, the later one counts."""
-    point = ["run", "metric", "x"]
-    return (
-        pd.concat(parts).drop_duplicates(point, keep="last").sort_values(point, ignore_index=True)
-    )
+    points = pd.concat(parts).drop_duplicates(_POINT, keep="last")
+    return points.sort_values(_POINT, ignore_index=True)
 
 
 def _default_window(panel: pd.DataFrame, options: Options) -> float:
@@ -98,12 +98,10 @@ def _window_means(rows: pd.DataFrame) -> pd.DataFrame:
     number = np.ceil(rows.x / width).clip(lower=1)
     moved = rows.assign(x=(number * width).where(number < last, rows.end))
     # A curve with at most one row in each window is left as it is.
-    shares = moved.duplicated(["run", "metric", "x"]) & width.notna()
+    shares = moved.duplicated(_POINT) & width.notna()
     is_averaged = shares.groupby([rows.run, rows.metric]).transform("any")
     rows = rows.assign(x=moved.x.where(is_averaged, rows.x), window=rows.window * is_averaged)
-    windows = rows.groupby(["run", "metric", "x"])
-    means = rows.assign(value=windows.value.transform("mean"))
-    return means.drop_duplicates(["run", "metric", "x"])
+    return rows.assign(value=rows.groupby(_POINT).value.transform("mean")).drop_duplicates(_POINT)
 
 
 def values_at(points: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:

@@ -114,7 +114,7 @@ def method(comparison: Comparison) -> str:
             f"Each tuned variant is the best of {counts(searched.candidates, 'candidate')} in a"
             f" search of its own, trained again on {seeds} that had no part in choosing it."
         )
-    if (scored.state == "diverged").any():
+    if (scored.state.eq("diverged") & scored.remark.eq("")).any():  # and not in an extension
         sentences.append("A run that diverged counts, with the score of its diverged network.")
     return " ".join(sentences)
 

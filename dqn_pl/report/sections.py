@@ -34,14 +34,8 @@ def build_sections(evidence: Evidence, options: Options) -> list[Section]:
     for study, manifest in evidence.sweeps.items():
         if manifest.searches:
             answers.append(tuning_section(study, manifest, options.width))
-    of_runs = [
-        *findings.every_finding(runs),
-        *accounts.differences(runs),
-        *accounts.every_run(runs),
-    ]
-    return [
-        section for section in [*answers, *details, Section("Runs", [*of_runs])] if section.blocks
-    ]
+    details.append(Section("Runs", [*findings.every_finding(runs), *accounts.of_runs(runs)]))
+    return [section for section in answers + details if section.blocks]
 
 
 def _set_apart(section: Section, under: str, suffix: str) -> None:
@@ -57,10 +51,8 @@ def _result(comparison: Comparison, figures: Figures, options: Options) -> Secti
     """The headline figure and the tables. The first table is always of what the figure draws."""
     metric, points, lines = figures.metric, figures.points, figures.lines
     chart, values = figures.headline(), scores.final_values(comparison)
-    blocks: list[Block] = [
-        chart,
-        *captions.not_drawn(comparison, metric, points, lines, options.clock),
-    ]
+    blocks: list[Block] = [chart]
+    blocks += captions.not_drawn(comparison, metric, points, lines, options.clock)
     for_a_paper: dict[str, Table | Chart] = {"figure": chart}
 
     is_scored = comparison.ours.final_score.notna().any()

@@ -91,10 +91,8 @@ def line_styles(is_baseline: Mapping[str, bool]) -> dict[str, Style]:
 
 def _inches(text: str, points: float) -> float:
     font = FontProperties(size=points)
-    sizes = (
-        text_to_path.get_text_width_height_descent(line, font, False) for line in text.split("\n")
-    )
-    return max(width for width, _, _ in sizes) / 72
+    measure = text_to_path.get_text_width_height_descent
+    return max(measure(line, font, False)[0] for line in text.split("\n")) / 72
 
 
 def fitted(text: str, inches: float, points: float = _POINTS) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from made_up_runs import csv_rows, drawn, logged, made_up, page_text
 
-from dqn_pl.report.baselines import read_points
+from dqn_pl.report.baselines.files import read_points
 
 HEADER = "variant,game,seed,metric,agent_steps,value\n"
 

@@ -40,32 +40,25 @@ class Sheet:
         width = len(header)
         for line, row in kept.items():
             if len(row) < width - 1 or any(row[width:]):  # an empty last cell may be left off
-                raise InputError(
-                    f"line {line} has {plural(len(row), 'cell')}, and the header has {width}"
-                )
+                raise InputError(f"line {line} has {plural(len(row), 'cell')}, not {width}")
         cells = [[cell.strip() for cell in [*row, ""][:width]] for row in kept.values()]
-        self.cells = pd.DataFrame(
-            cells, list(kept), [name.strip() for name in header], dtype=object
-        )
+        names = [name.strip() for name in header]
+        self.cells = pd.DataFrame(cells, list(kept), names, dtype=object)
 
     def numbers(self, columns: list[str]) -> pd.DataFrame:
         """Read with the one decimal mark that fits them all. A cell without a value is NaN."""
         cells = self.cells[columns].replace("−", "-", regex=True)
         texts = pd.concat(cells[name] for name in columns).astype(object).sort_index(kind="stable")
         texts = texts[~texts.str.lower().isin(_NO_VALUE)]
-        fits = pd.DataFrame(
-            {mark: texts.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-        )
-        for line, text in texts[~fits.cummin().any(axis=1)].items():
-            like = (
-                " like those above it"
-                if any(re.fullmatch(p, text) for p in _NUMBER.values())
-                else ""
-            )
-            raise InputError(f"line {line}: {text[:40]!r} is not a number{like}")
-        marks = [mark for mark in _NUMBER if fits[mark].all()]
-        unclear = texts.str.contains("," if self._delimiter == "," else "[.,]")
-        for line, text in texts[unclear].items() if len(marks) > 1 else ():
+        marks = list(_NUMBER)
+        for line, text in texts.drop_duplicates().items():
+            fitting = [mark for mark in _NUMBER if re.fullmatch(_NUMBER[mark], text)]
+            if not (marks := [mark for mark in marks if mark in fitting]):
+                like = " like those above it" if fitting else ""
+                raise InputError(f"line {line}: {text[:40]!r} is not a number{like}")
+        unclear = texts[texts.str.contains("," if self._delimiter == "," else "[.,]")]
+        if len(marks) > 1 and len(unclear):
+            line, text = next(unclear.items())
             raise InputError(
                 f"line {line}: {text} could be {_number(text, '.'):g} or {_number(text, ','):g}."
                 " Save it without thousands separators, and with four decimals"
@@ -102,26 +95,31 @@ def find(text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
 def in_range(points: pd.DataFrame) -> pd.DataFrame:
     """The points that have a value, checked. Their index is their line."""
     points = points[points.value.notna()]
-    for line in points.index[~(points.agent_steps.between(0, 1e15) & np.isfinite(points.value))]:
-        raise InputError(f"line {line}: its steps or its value is missing or out of range")
+    if len(odd := points[~(points.agent_steps.between(0, 1e15) & np.isfinite(points.value))]):
+        raise InputError(f"line {odd.index[0]}: its steps or its value is missing or out of range")
     return points
 
 
-def read_curves(text: str) -> pd.DataFrame:
-    def absent(names: list[str]) -> list[str]:
-        return [name for name in CURVES_COLUMNS if name not in map(_column_name, names)]
+def _lacking(names: list[str]) -> list[str]:
+    return [name for name in CURVES_COLUMNS if name not in map(_column_name, names)]
 
-    if not (sheet := find(text, lambda names: not absent(names))):
-        fewest = min(
-            (absent(h[0]) for h in _possible_headers(text)), key=len, default=CURVES_COLUMNS
-        )
-        raise InputError(f"it has no column named {', '.join(fewest)}")
+
+def is_curves(names: list[str]) -> bool:
+    return not _lacking(names)
+
+
+def lacking_columns(text: str) -> list[str]:
+    """Of curves.csv, in the line that comes nearest to its header."""
+    return min((_lacking(names) for names, _, _ in _possible_headers(text or " ")), key=len)
+
+
+def read_curves(sheet: Sheet) -> pd.DataFrame:
     cells = sheet.cells = sheet.cells.rename(columns=_column_name)
     for name in CURVES_COLUMNS:
         if (count := list(cells).count(name)) != 1:
             raise InputError(f"it has {count} columns named {name}")
-        for line in cells.index[cells[name] == ""] if name not in ("seed", "value") else ():
-            raise InputError(f"line {line} has no {name}")
+        if name not in ("seed", "value") and len(empty := cells.index[cells[name] == ""]):
+            raise InputError(f"line {empty[0]} has no {name}")
     names = cells[["variant", "game", "seed", "metric"]].apply(_as_first_spelled)
     names["seed"] = names.seed.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
     return in_range(names.join(sheet.numbers(["agent_steps", "value"]))).assign(kind="curves")

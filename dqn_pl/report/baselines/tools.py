@@ -9,9 +9,8 @@ from dqn_pl.report.baselines.sheets import Sheet, in_range
 from dqn_pl.report.curves import EVALUATION_SCORE, TRAINING_SCORE
 from dqn_pl.support.errors import InputError
 
-_ATARI_FRAME_SKIP = (
-    4  # of Stable-Baselines3's AtariWrapper, beneath which its Monitor counts frames
-)
+# That of Stable-Baselines3's AtariWrapper, beneath which its Monitor counts frames.
+_ATARI_FRAME_SKIP = 4
 # What CleanRL and Stable-Baselines3 call our metrics.
 _OUR_NAMES = {
     "charts/episodic_return": TRAINING_SCORE,
@@ -55,9 +54,8 @@ def with_monitors_joined(points: pd.DataFrame) -> pd.DataFrame:
     """An episode's steps become the sum over all that its run had ended by then."""
     if "time" in points:
         episodes = points[points.kind == "monitor"].sort_values("time", kind="stable")
-        points.loc[episodes.index, "agent_steps"] = episodes.groupby(
-            ["game", "seed"]
-        ).agent_steps.cumsum()
+        lengths = episodes.groupby(["game", "seed"]).agent_steps
+        points.loc[episodes.index, "agent_steps"] = lengths.cumsum()
     return points
 
 
