@@ -22,7 +22,8 @@ def of_runs(runs: pd.DataFrame) -> pd.DataFrame:
     own = runs[["variant", "game", "seed", "state", "agent_steps", "final_score", "best_score"]]
     params = [{key: number_or_text(value) for key, value in one.items()} for one in runs.params]
     own = own.assign(run_dir=[str(Path(path).absolute()) for path in runs.path])
-    return own.join(pd.DataFrame(params, runs.index, dtype=object), rsuffix="_key").assign(
+    varied = pd.DataFrame(params, runs.index, dtype=object).drop(columns=list(own), errors="ignore")
+    return own.join(varied).assign(
         cause=runs.remark,
         budget=runs.budget.astype(object).where(runs.budget > 0),
         findings=[", ".join(one["kind"] for one in found) for found in runs.findings],
