@@ -58,6 +58,8 @@ class LoggedValues:
         else:
             recurring = now if updates == 1 else now & before
             self._record_means(trainer, [n for n in self._unrecorded if n not in recurring])
+            if not period:  # Lightning's way to switch such rows off
+                self._unrecorded.clear()
 
     def end_training(self, trainer: lightning.Trainer) -> None:
         self._in_update = False  # Lightning may have left the loop within one

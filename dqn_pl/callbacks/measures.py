@@ -11,7 +11,6 @@ from dqn_pl.algorithm.module import DQNModule
 from dqn_pl.algorithm.objectives.over_windows import as_transitions
 from dqn_pl.algorithm.objectives.q_learning import legal
 from dqn_pl.algorithm.parts import build_q_learning
-from dqn_pl.networks import QNetwork
 from dqn_pl.networks.heads import Backup, CategoricalHead, Head
 from dqn_pl.networks.losses import select, td_errors
 from dqn_pl.replay import Batch, Windows
@@ -58,7 +57,8 @@ def health(module: DQNModule, states: States) -> dict[str, Tensor]:
                 width = network.memory.state_width
                 memory = torch.zeros(len(observations), width, device=observations.device)
             q, _ = network.step(observations, memory)
-        hidden = network.features(observations, memory)
+        with torch.enable_grad():
+            hidden = network.features(observations, memory)
         weights = [weight for weight in network.parameters() if weight.requires_grad]
         measured = {"train/weight_norm": _norm(weights)}
 
@@ -67,16 +67,10 @@ def health(module: DQNModule, states: States) -> dict[str, Tensor]:
     if q.shape[1] > 1:
         best, second = q.topk(2).values.unbind(1)
         measured["train/action_gap"] = (best - second)[second.isfinite()]  # if there is a choice
-    if _has_hidden_layer(network, module.config.model.dueling):
+    # Features that no trained weight shapes are no hidden layer. Most of a one-hot input is zero.
+    if torch.is_tensor(hidden) and hidden.requires_grad:
         measured["train/dormant_share"] = (hidden == 0).all(0)
     return measured
-
-
-def _has_hidden_layer(network: QNetwork, dueling: bool) -> bool:
-    """Without one, the features are the observations, most of which may rightly be zero."""
-    matrices = [name for name, weight in network.named_parameters() if weight.dim() > 1]
-    layers = sum(not name.endswith("weight_sigma") for name in matrices)  # a noisy layer has two
-    return layers > (2 if dueling else 1)
 
 
 def outside_support(head: Head, targets: Tensor) -> Tensor:

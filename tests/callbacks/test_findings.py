@@ -160,6 +160,13 @@ HEALTHY = {
         "env": {"id": "FrozenLake-v1", "kwargs": {"desc": ["SG" + "F" * 98], "is_slippery": False}},
         "model.network": "linear",
     },
+    "a user's head on one-hot states": {
+        "env": {"id": "examples.tasks:DeepSea-v0", "kwargs.size": 30},
+        "model": {"network": "linear", "class_path": "examples.bootstrapped.Bootstrapped"},
+        "replay.batch_size": 4,
+        "optimizer.lr": 1e-3,
+        "total_steps": 100,
+    },
     "rollouts": ENDLESS
     | {
         "model.target_network": False,
