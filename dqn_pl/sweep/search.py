@@ -54,6 +54,8 @@ class Search:
         self._ready = deque(n for n, trial in candidates if trial.state == TrialState.RUNNING)
         self._forget_winner()
         self._update_record()
+        if not self._ready and len(record.history) >= limit:
+            self._begin_fresh_seeds()  # now, so that a stop finds a finished cell with its winner
 
     def _candidates(self) -> dict[int, FrozenTrial]:
         """The newest attempt at each."""

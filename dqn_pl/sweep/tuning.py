@@ -49,11 +49,15 @@ class Tuning(Plan):
 
     def next_job(self) -> Job | None:
         """From the cell that is furthest behind, so that half a study is balanced."""
-        for search in sorted(self._searches, key=lambda search: len(search.record.history)):
+        for search in sorted(self._searches, key=self._runs_begun):
             if job := search.next_job():
                 self._search_of[job] = search
                 return job
         return None
+
+    def _runs_begun(self, search: Search) -> int:
+        done, _ = search.progress()
+        return done + sum(owner is search for owner in self._search_of.values())
 
     def should_prune(self, job: Job) -> bool:
         return self._search_of[job].should_prune(job)

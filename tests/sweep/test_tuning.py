@@ -17,6 +17,7 @@ from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import LocalLauncher
 from dqn_pl.sweep.pruning import MedianOverSeeds
 from dqn_pl.sweep.study import run_study
+from dqn_pl.sweep.tuning import Tuning
 
 RATES = {"optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True}}
 PRIORITIES = {"replay.prioritized": [True, False]}
@@ -103,6 +104,7 @@ def test_every_cell_is_tuned_alike_and_its_winner_runs_on_fresh_seeds(trials_in_
         assert best.optimizer.lr == winner.params["optimizer.lr"] and not search.importance
     storage = JournalStorage(JournalFileBackend("study/study.journal"))
     assert optuna.get_all_study_names(storage) == ["study/plain", "study/with-priorities"]
+    assert Tuning(Sweep("s.yaml"), STUDY, STUDY.read()).manifest == manifest  # before any work
     assert tuned(settings=settings, trials=2, **keys) == manifest
 
     settings["with priorities"] = own | {"search": {"replay.priority_exponent": [0.3, 0.9]}}
