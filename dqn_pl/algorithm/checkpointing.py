@@ -16,8 +16,7 @@ from dqn_pl.algorithm.policy import Policy
 from dqn_pl.algorithm.recording import LoggedValues
 from dqn_pl.algorithm.target_network import frozen_copy
 from dqn_pl.config import Config, identity
-from dqn_pl.config.keys import for_checkpoint
-from dqn_pl.config.named_code import named_code, require_trust
+from dqn_pl.config.keys import for_checkpoint, named_code, require_trust
 from dqn_pl.datasets.reading import spec_of_run
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import QNetwork

@@ -1,7 +1,7 @@
 """From a checkpoint to the policy that it played by."""
 
 from dqn_pl.algorithm.policy import Policy
-from dqn_pl.config.named_code import named_code, require_trust
+from dqn_pl.config.keys import named_code, require_trust
 from dqn_pl.envs.spec import Spec
 from dqn_pl.networks import build_network, with_kernels
 from dqn_pl.runs.checkpoint import HEADER, Checkpoint, builder_of, config_of, online_weights

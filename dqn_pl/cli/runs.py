@@ -5,16 +5,13 @@ import dataclasses
 import json
 from pathlib import Path
 
-from rich.cells import cell_len
+from rich.table import Table
 
 from dqn_pl.cli import arguments
 from dqn_pl.runs import findings
 from dqn_pl.runs.discovery import discover
 from dqn_pl.runs.status import Status, run_status, sweep_status
 from dqn_pl.support import terminal
-
-_COLUMNS = ["Folder", "Game", "State", "Steps", "Done", "Score", "Time left"]
-_ALIGNED_RIGHT = {"Steps", "Done", "Time left"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,28 +28,29 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         terminal.say(json.dumps([dataclasses.asdict(status) for status in found], indent=2))
     elif found:
-        terminal.say("\n".join(_lines(found)))
+        _show(found)
     else:
         terminal.say(f"No run and no sweep in {', '.join(map(str, args.folders or [default]))}.")
 
 
-def _lines(found: list[Status]) -> list[str]:
-    rows, notes = [_COLUMNS], []
+def _show(found: list[Status]) -> None:
+    table, notes = Table(box=None, pad_edge=False), []
+    for name in "Folder", "Game", "State", "Steps", "Done", "Score", "Time left":
+        table.add_column(
+            name, justify="right" if name in ("Steps", "Done", "Time left") else "left"
+        )
     for status in found:
-        rows.append(_row(status, status.path))
+        table.add_row(*_row(status, status.path))
         # Beside others, a sweep shows only the trials that may need attention.
         trials = [t for t in status.trials if len(found) == 1 or _needs_attention(t)]
-        rows += [_row(trial, f"  {Path(trial.path).name}") for trial in trials]
+        for trial in trials:
+            table.add_row(*_row(trial, f"  {Path(trial.path).name}"))
         for one in status, *trials:
             if note := one.cause or "; ".join(map(findings.in_brief, one.findings)):
                 notes.append(f"{one.path}: {note}")
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(text: str, column: str, width: int) -> str:
-        padding = " " * (width - cell_len(text))
-        return padding + text if column in _ALIGNED_RIGHT else text + padding
-
-    return ["  ".join(map(padded, row, _COLUMNS, widths)).rstrip() for row in rows] + notes
+    console = terminal.console()
+    console.width = 10_000  # a folder's name is there to be copied, so it is never folded
+    console.print(table, *notes, sep="\n")
 
 
 def _needs_attention(trial: Status) -> bool:

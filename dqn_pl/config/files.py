@@ -2,12 +2,14 @@
 
 import codecs
 import json
+import os
 import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
+from yaml.scanner import ScannerError
 
 from dqn_pl.support.errors import InputError, suggestion
 
@@ -20,7 +22,6 @@ _FLOAT = re.compile(
     r"[-+]?(([0-9][0-9_]*\.[0-9_]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9][0-9_]*[eE][-+]?[0-9]+"
     r"|\.(inf|Inf|INF))$|\.(nan|NaN|NAN)$"
 )
-_ESCAPED_PAIR = re.compile(r"(?<!\\)\\ud[89ab]\w\w\\ud[c-f]\w\w")  # how JSON writes an emoji
 
 
 class _Stored(yaml.resolver.Resolver):
@@ -52,18 +53,8 @@ class _Dumper(_Typed, yaml.SafeDumper):
         return True
 
 
-def _problem(text: str, at: yaml.Node | yaml.Event) -> yaml.MarkedYAMLError:
+def _problem(text: str, at: yaml.Node) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=at.start_mark)  # type: ignore[arg-type]
-
-
-def _check_depth(text: str) -> None:
-    """Before the document is built, which takes a level of the C stack for each of its own."""
-    depth = 0
-    for event in yaml.parse(text, _TypedLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise _problem(f"nested deeper than {MAX_DEPTH} levels", event)
 
 
 def _check_nodes(root: yaml.Node) -> None:
@@ -79,10 +70,10 @@ def _check_nodes(root: yaml.Node) -> None:
         if isinstance(node, yaml.ScalarNode):
             continue
         children = node.value
-        if is_mapping := isinstance(node, yaml.MappingNode):
+        if isinstance(node, yaml.MappingNode):
             _check_keys([key for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
             children = [part for pair in node.value for part in pair]
-        _refuse_commas_in_numbers(children, is_mapping)
+        _refuse_commas_in_numbers(children)
         waiting += [(child, depth + 1) for child in children]
 
 
@@ -96,32 +87,28 @@ def _check_keys(keys: list[yaml.ScalarNode]) -> None:
             key.tag = "tag:yaml.org,2002:str"
 
 
-def _refuse_commas_in_numbers(items: list[yaml.Node], in_mapping: bool) -> None:
-    """YAML reads [1,024, 1,024] as four numbers. [256,256] is two, as its writer meant."""
+def _refuse_commas_in_numbers(items: list[yaml.Node]) -> None:
+    """YAML reads [1,024, 1,500] as four numbers. [256,256] is two, as its writer meant."""
     gaps = [after.start_mark.index - before.end_mark.index for before, after in pairwise(items)]
-    for index, (before, after) in enumerate(pairwise(items)):
-        plain = all(isinstance(n, yaml.ScalarNode) and not n.style for n in (before, after))
-        text = f"{before.value},{after.value}" if plain and gaps[index] == 1 else ""
-        if not re.fullmatch(r"[-+]?\d+,\d[\d.eE+-]*", text):
-            continue
-        if in_mapping:  # the digits after the comma became a key with no value
-            split = index % 2 == 1 and items[index + 2].value == ""
-        else:
-            spaced_elsewhere = max(gaps) > 1 and re.fullmatch(r"[-+]?\d{1,3},\d{3}(\.\d+)?", text)
-            split = bool(spaced_elsewhere or re.match(r"0\d", after.value))
-        if split:
-            advice = "Write a number as 1024, 1_024 or 0.5, and put a space after each comma"
-            raise _problem(f"the comma in {text} splits it into two numbers. {advice}", before)
+    split = r"-?\d+,(0\d+|\d{3}(\.\d+)?)" if max(gaps, default=0) > 1 else r"-?\d+,0\d+"
+    for gap, (before, after) in zip(gaps, pairwise(items), strict=True):
+        are_scalars = isinstance(before, yaml.ScalarNode) and isinstance(after, yaml.ScalarNode)
+        if (
+            gap == 1
+            and are_scalars
+            and re.fullmatch(split, text := f"{before.value},{after.value}")
+        ):
+            raise _problem(f"the comma in {text} splits it. Write 1024, 1_024 or 0.5", before)
 
 
 def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
     """The text of a file or a flag. What `dump_yaml` has `stored` needs no mending."""
     if not stored:
+        # JSON writes an emoji as two escapes, which libyaml refuses.
+        text = re.sub(r"\\ud[89ab]..\\ud[c-f]..", lambda pair: json.loads(f'"{pair[0]}"'), text)
         text = text.replace("\xa0", " ")  # web pages indent with no-break spaces
         text = re.sub(r"(?m)^[ \t]+(?=#|\r?$)", "", text)  # YAML takes a tab there for indentation
-        text = _ESCAPED_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
-        _check_depth(text)
         loader = (_StoredLoader if stored else _TypedLoader)(text)
         if (root := loader.get_single_node()) is None:
             return None
@@ -130,9 +117,7 @@ def parse_yaml(text: str, where: object, stored: bool = False) -> Any:
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
         number = min(number, text.rstrip().count("\n"))  # an unclosed bracket is found past the end
-        if re.match(rf"(.*\n){{{number}}} *\t", text) and isinstance(
-            error, yaml.scanner.ScannerError
-        ):
+        if re.match(rf"(.*\n){{{number}}} *\t", text) and type(error) is ScannerError:
             error.problem = "a tab indents this line, and YAML needs spaces"
         raise InputError(f"{where}, line {number + 1}: {error.problem}.") from error
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # as for `!!bool x`
@@ -177,12 +162,9 @@ def shipped(kind: Literal["configs", "sweeps"]) -> dict[str, Path]:
 def find(name: str | Path, kind: Literal["configs", "sweeps"], beside: Path = Path()) -> Path:
     """The file that a path or a shipped name stands for. An existing file wins."""
     path, known = beside / Path(name).expanduser(), shipped(kind)
-    try:
-        if path.exists() and not path.is_dir():
-            return path
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {str(name)[:100]}: {error}") from error
+    if os.path.exists(path) and not os.path.isdir(path):
+        return path
     if str(name) in known:
         return known[str(name)]
     hint = suggestion(str(name), known) or f" Shipped: {', '.join(known)}."
-    raise InputError(f"{name} is neither a file nor one of the shipped {kind}.{hint}")
+    raise InputError(f"{str(name)[:100]} is neither a file nor one of the shipped {kind}.{hint}")

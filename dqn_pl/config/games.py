@@ -16,10 +16,6 @@ _ATARI_ID = re.compile(
     re.IGNORECASE,
 )
 _STICKINESS_OF_VERSION = {"0": 0.25, "4": 0.0, "5": 0.25}
-_PACKAGE_OF_ID = {
-    r"MiniGrid-|BabyAI-": "minigrid",
-    r"(highway|merge|roundabout|intersection|two-way|u-turn|exit)-": "highway_env",
-}
 
 
 class Game(NamedTuple):
@@ -88,17 +84,8 @@ def resolve_game(spelling: str) -> Game:
         return Game(spelling.partition(":")[2])  # importing it registers nothing
     if spelling in registered or ":" in spelling or spelling.startswith(MINATAR_PREFIX):
         return Game(spelling)
-    raise InputError(f"env.id: unknown game {spelling[:100]!r}.{_hint(spelling[:100], match)}")
-
-
-def _hint(spelling: str, match: re.Match[str] | None) -> str:
-    for pattern, package in _PACKAGE_OF_ID.items():
-        if re.match(pattern, spelling):
-            return f" The package {package} is not imported: write {package}:{spelling}."
-    alike = [id_ for id_ in _gymnasium_ids() if id_[:3].lower() == spelling[:3].lower()]
-    hint = suggestion(spelling, alike) or suggestion(
-        match["name"].lower() if match else "", _roms().values()
+    hint = suggestion(spelling[:100], [*registered, *_roms().values()])
+    raise InputError(
+        f"env.id: unknown game {spelling[:100]!r}.{hint} If a package or module registers it, have"
+        f" that imported: MODULE:{spelling[:100]}."
     )
-    if hint and not re.search(r"-v\d+$", spelling):
-        return hint
-    return f"{hint} If a package or module registers it, have that imported: MODULE:{spelling}."

@@ -55,25 +55,18 @@ def _defining_keys(config: Config) -> dict[str, Any]:
     return flatten(tree)
 
 
-def _without_effect(config: Config) -> set[str]:
+def experiment(config: Config, *others: Config) -> dict[str, Any]:
+    """Each dotted key that can change what is learned, and has an effect in all the configs."""
+    unused = set().union(*map(unused_keys, (config, *others)))
     if config.replay.offline:  # the dataset sets replay's size
-        return unused_keys(config) | {"replay.capacity"}
-    return unused_keys(config)
-
-
-def _without(keys: dict[str, Any], unwanted: set[str]) -> dict[str, Any]:
-    return {k: v for k, v in keys.items() if ".".join(k.split(".")[:2]) not in unwanted}
-
-
-def experiment(config: Config) -> dict[str, Any]:
-    """Every key that can change what is learned, dotted. It lacks those that do nothing."""
-    return _without(_defining_keys(config), _without_effect(config))
+        unused.add("replay.capacity")
+    keys = _defining_keys(config).items()
+    return {key: value for key, value in keys if ".".join(key.split(".")[:2]) not in unused}
 
 
 def changes(old: Config, new: Config) -> dict[str, str]:
     """For each key of the experiment that differs, the difference in words."""
-    unused = _without_effect(old) | _without_effect(new)  # for those, the switch is the difference
-    return _differences(*(_without(_defining_keys(config), unused) for config in (old, new)))
+    return _differences(experiment(old, new), experiment(new, old))
 
 
 def require_same(saved: Config, config: Config, where: object) -> None:

@@ -1,12 +1,12 @@
-"""Dotted keys: flattening, finding and checking them."""
+"""Dotted keys: flattening, finding and checking them, and the code that they name."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from dqn_pl.config.foreign_keys import our_name
 from dqn_pl.config.schema import Config
 from dqn_pl.config.values import Section
 from dqn_pl.support import secrets, trees
@@ -16,17 +16,22 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 # What lies under these keys belongs to the user's class, and is passed on as it was written.
 OWN_ARGUMENTS = ("init_args", "kwargs")
+# Keys of Stable-Baselines3 and CleanRL that look nothing like ours.
+_OUR_NAMES = {
+    "buffer_size": "replay.capacity",
+    "learning_rate": "optimizer.lr",
+    "learning_starts": "replay.warmup_steps",
+    "train_freq": "replay.update_every_steps",
+    "target_update_interval": "model.target_sync_steps",
+    "exploration_fraction": "epsilon.anneal_steps, which counts steps",
+    "net_arch": "model.mlp_hidden",
+}
 
 
 def as_tree(config: Config) -> dict[str, Any]:
     """Nested keys with plain values. Unlike pydantic's JSON mode, it leaves number keys alone."""
-
-    def plain(node: Any) -> Any:
-        if isinstance(node, dict):
-            return {key: plain(value) for key, value in node.items()}
-        return [plain(item) for item in node] if isinstance(node, list | tuple) else node
-
-    tree: dict[str, Any] = plain(config.model_dump())
+    tree: dict[str, Any] = config.model_dump()
+    tree["epsilon"]["points"] = [list(point) for point in config.epsilon.points]
     return tree
 
 
@@ -44,6 +49,26 @@ def for_agent(config: Config) -> dict[str, Any]:
     tree |= {"init_from": None, "branch_from": None, "wandb": {}}
     tree["replay"] |= {"dataset": None, "offline": False}
     return tree
+
+
+def named_code(keys: dict[str, Any]) -> list[str]:
+    """The classes, and the modules of environments, that these keys would have imported."""
+    named = []
+    for key, value in trees.leaves(keys):
+        is_environment = key.endswith("env.id") and ":" in str(value)
+        # eval.env holds its wrappers as they were typed, so one may be a bare path.
+        is_wrapper = key.rstrip("0123456789.").endswith("env.wrappers")
+        if value and (key.endswith("class_path") or is_environment or is_wrapper):
+            named.append(str(value))
+    return list(dict.fromkeys(named))
+
+
+def require_trust(code: list[str], trusted: bool) -> None:
+    if code and not trusted:
+        raise InputError(
+            f"It names code to import ({', '.join(code)}). If you trust it, pass --trust_code, or"
+            " trust_code=True in Python."
+        )
 
 
 def is_literal_secret(key: str, value: Any) -> bool:
@@ -108,33 +133,24 @@ def validate(section: type[SectionT], tree: Any) -> SectionT:
     # A value that may be a name or a class gets an error from each; the deeper one says more.
     rivals = [p for p in problems if p["loc"][:2] == problems[0]["loc"][:2]]
     problem = max(rivals, key=lambda p: len(p["loc"]))
-    key = ".".join(str(part) for part in problem["loc"] if not _is_type_name(part))
+    key = ".".join(
+        str(p) for p in problem["loc"] if not re.match(r"ClassSpec$|Range$|.*\[", str(p))
+    )
+    known = [name for name, _ in fields(section)]
     reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         key = next(iter(flatten({key: problem["input"]})))
-        known = [name for name, _ in fields(section)]
-        misplaced = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
-        hint = f" Did you mean {' or '.join(misplaced)}?" if misplaced else ""
-        hint = our_name(key) or hint or suggestion(key, known)
+        last = key.rpartition(".")[2]
+        meant = _OUR_NAMES.get(last) or " or ".join(k for k in known if k.endswith(f".{last}"))
+        hint = f" Did you mean {meant}?" if meant else suggestion(key, known)
         raise InputError(f"Unknown key {key[:100]}.{hint}")
     if problem["type"] == "missing":
         raise InputError(f"The key {key} is missing.")
-    if problem["type"] == "value_error" and _is_section(section, key):
-        raise InputError(f"{reason}.")
     if problem["type"] == "model_type":
         reason = "should be a section of keys"
-        if key == "env":
-            reason += ", such as env.id"
+    elif not key or any(name.startswith(f"{key}.") for name in known):
+        raise InputError(f"{reason}.")  # a check over a whole section names the keys itself
     # A list, a mapping or an argument of the user's own may hold a secret.
     if isinstance(problem["input"], list | dict) or set(OWN_ARGUMENTS) & set(problem["loc"]):
         raise InputError(f"{key}: {reason}.")
     raise InputError(f"{key}: {reason} (got {repr(problem['input'])[:60]}).")
-
-
-def _is_section(section: type[Section], key: str) -> bool:
-    """A check over a whole section names the keys itself."""
-    return not key or any(name.startswith(f"{key}.") for name, _ in fields(section))
-
-
-def _is_type_name(part: object) -> bool:
-    return isinstance(part, str) and (part in ("ClassSpec", "Range") or "[" in part)

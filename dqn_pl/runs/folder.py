@@ -33,6 +33,10 @@ class RunFolder:
     def snapshot(self, steps: int) -> Path:
         return self.checkpoints / f"step-{steps:09d}.ckpt"
 
+    def earlier(self, steps: int) -> Path:
+        """The result that the run had there, before it was extended."""
+        return self.path / "earlier" / f"step-{steps:09d}"
+
     def video(self, steps: int) -> Path:
         return self.path / "videos" / f"step-{steps:09d}.mp4"
 

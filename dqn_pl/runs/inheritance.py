@@ -8,9 +8,8 @@ from typing import Any
 
 from dqn_pl.config import recorded
 from dqn_pl.config.games import resolve_game
-from dqn_pl.config.keys import validate
+from dqn_pl.config.keys import named_code, require_trust, validate
 from dqn_pl.config.layers import Layer, is_whole, read_layer
-from dqn_pl.config.named_code import named_code, require_trust
 from dqn_pl.config.needs import in_effect
 from dqn_pl.config.sections.learning import ReplayConfig
 from dqn_pl.support.errors import InputError, RunError

@@ -13,7 +13,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,7 @@ import xxhash
 
 from dqn_pl.config import Config, identity
 from dqn_pl.config.environment import varied
-from dqn_pl.config.keys import OWN_ARGUMENTS
-from dqn_pl.config.named_code import named_code
+from dqn_pl.config.keys import OWN_ARGUMENTS, named_code
 from dqn_pl.support import secrets, trees
 
 SCRIPT = "__main__.py"
@@ -135,7 +134,9 @@ def _add_module(code: UserCode, name: str) -> None:
     top = name.partition(".")[0]
     if top in ("", "__main__", "dqn_pl") or _is_a_library(top):
         return
-    _add_module(code, name.rpartition(".")[0])
+    _add_module(code, parent := name.rpartition(".")[0])
+    if parent and not getattr(_find(parent), "submodule_search_locations", None):
+        return  # a name within a module, which looking for it would run
     if not (spec := _find(name)) or not spec.origin or not Path(spec.origin).is_file():
         return
     package = spec.parent or ""
@@ -170,17 +171,10 @@ def _add_file(code: UserCode, name: str, path: Path, package: str) -> None:
 
 
 def _find(name: str) -> ModuleSpec | None:
-    """Without running anything, which importlib's find_spec does to a module's parents."""
-    if name in sys.modules:
-        return getattr(sys.modules[name], "__spec__", None)
-    if "." not in name:
+    try:
         return importlib.util.find_spec(name)
-    parent = _find(name.rpartition(".")[0])
-    folders = parent and parent.submodule_search_locations
-    # A namespace package within a package that was never imported cannot be described.
-    with suppress(KeyError):
-        return PathFinder.find_spec(name, list(folders)) if folders else None
-    return None
+    except (ImportError, ValueError):  # it is missing, or was made by hand
+        return None
 
 
 def _is_a_library(package: str) -> bool:

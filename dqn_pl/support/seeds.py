@@ -33,15 +33,12 @@ def global_state() -> dict[str, Any]:
 def set_global_state(state: dict[str, Any]) -> None:
     import torch
 
-    setters: dict[str, Any] = {
-        "torch": torch.set_rng_state,
-        "numpy": np.random.set_state,
-        "python": random.setstate,
-    }
-    if torch.cuda.is_initialized():
-        setters["cuda"] = torch.cuda.set_rng_state
-    for name in setters.keys() & state.keys():
-        setters[name](state[name])
+    torch.set_rng_state(state["torch"])
+    if "numpy" in state:  # format 1 kept torch's alone
+        np.random.set_state(state["numpy"])
+        random.setstate(state["python"])
+    if "cuda" in state and torch.cuda.is_initialized():
+        torch.cuda.set_rng_state(state["cuda"])
 
 
 @contextmanager

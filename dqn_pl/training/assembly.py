@@ -28,11 +28,10 @@ from dqn_pl.support import terminal
 from dqn_pl.support.errors import DivergedError, RunError, Stopped, StopRequestedError
 from dqn_pl.support.signals import StopRequest
 from dqn_pl.training import messages, platform, resources
-from dqn_pl.training.checkpoint_io import RunCheckpointIO
 from dqn_pl.training.checks import build_checked
 from dqn_pl.training.data import DQNData, act_as_rank_zero
 from dqn_pl.training.loggers import RunLogger, hide_secret_hyperparameters
-from dqn_pl.training.start import StartingPoint
+from dqn_pl.training.start import RunSaves
 from dqn_pl.training.summary import summarize
 from dqn_pl.training.trainer import build_trainer
 
@@ -48,8 +47,8 @@ class Training:
         # Checked before the save fills memory, and so without the thread count that it recorded.
         likely = platform.emulator_processes(config, platform.current(self._module, None))
         self._replay_bytes = resources.check_replay_fits(config, run, self._module.online, likely)
-        self._start = StartingPoint(self._module, run)
-        self._platform = platform.current(self._module, self._start.header.get("platform"))
+        self._saves = RunSaves(self._module, run)
+        self._platform = platform.current(self._module, self._saves.header.get("platform"))
         self._evaluator, self._diagnosis = Evaluator(stop), Diagnosis()
         self._saver = Saver(run, self._evaluator, stop, self._platform)
         self._wandb = WandbLogging(config, run, self._saver)
@@ -58,8 +57,8 @@ class Training:
             str(run.path),
             self._callbacks(),
             RunLogger(run, self._module.clock),
-            RunCheckpointIO(run, self._start.take_save),
-            self._start.steps,
+            self._saves,
+            self._saves.steps,
         )
         callbacks = self._trainer.callbacks  # type: ignore[attr-defined]
         check_monitors(callbacks, config.eval.every_steps)
@@ -67,7 +66,7 @@ class Training:
         processes = platform.emulator_processes(config, self._platform)
         self._data = DQNData(config, emulator_processes=processes)
         stack.callback(self._data.teardown, "fit")
-        if config.replay.dataset and not self._start.header:  # now, since the data may be bad
+        if config.replay.dataset and not self._saves.header:  # now, since the data may be bad
             self._data.begin(self._module, stop)
         # Beside a GPU, the emulators take the run's cores.
         on_gpu = self._platform["hardware"]["device"] != "cpu"
@@ -75,7 +74,7 @@ class Training:
 
     def _callbacks(self) -> list[lightning.Callback]:
         metrics = TrainingMetrics()
-        callbacks: list[lightning.Callback] = [self._start.branch] if self._start.branch else []
+        callbacks: list[lightning.Callback] = [self._saves.branch] if self._saves.branch else []
         callbacks += [Annealing(), metrics, self._diagnosis]
         callbacks += [
             self._evaluator,
@@ -88,8 +87,8 @@ class Training:
         return [*callbacks, self._saver, self._wandb]
 
     def run_to_the_end(self, code: UserCode, inputs: dict[str, str]) -> dict[str, Any]:
-        config, run, steps = self._config, self._run, self._start.steps
-        self._start.prepare_folder()
+        config, run, steps = self._config, self._run, self._saves.steps
+        self._saves.prepare_folder()
         SourceRecord(run.path).write(code, inputs)
         terminal.say(
             messages.opening(config, run, self._platform, self._replay_bytes, steps, self._graphed)
@@ -122,7 +121,7 @@ class Training:
 
     def _train_and_score(self) -> dict[str, Any]:
         module, run, divergence = self._module, self._run, {}
-        save = run.last if self._start.header else None  # RunCheckpointIO has it in memory
+        save = run.last if self._saves.header else None  # RunSaves has it in memory
         try:
             self._trainer.fit(module, datamodule=self._data, ckpt_path=save)
         except DivergedError as error:

@@ -11,7 +11,6 @@ from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.module import DQNModule, build_module
 from dqn_pl.config import Config
 from dqn_pl.runs.checkpoint import HEADER, builder_of, read_checkpoint
-from dqn_pl.runs.earlier import last_agent_of
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import seeds
 from dqn_pl.training import hardware
@@ -80,6 +79,7 @@ def score_again(
         agent.checked_environment(own_protocol(config, 1))
         return agent
 
-    last = agent(last_agent_of(run, result))
+    kept = run.earlier(result["agent_steps"]) / run.last.name  # if an extension has begun
+    last = agent(kept if kept.exists() else run.last)
     best = agent(run.best) if run.best.exists() else last
     return result | _final_scores(last, best, config, interrupted)

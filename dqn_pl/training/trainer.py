@@ -37,45 +37,30 @@ def quiet_libraries() -> Iterator[None]:
 
 
 @functools.cache
-def _why_cuda_fails(index: int) -> str | None:
+def _runs_a_kernel(index: int) -> bool:
     """torch also counts a card that its build or the driver cannot run. Only a kernel tells."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            torch.ones(1, device=f"cuda:{index}").add(1).item()
+            return bool(torch.ones(1, device=f"cuda:{index}").add(1).item())
     except (RuntimeError, AssertionError) as error:
-        return str(error).strip().partition("\n")[0]
-    return None
-
-
-@functools.cache
-def _warn_of_an_unusable_gpu(reason: str) -> None:
-    log.warning(f"Using the CPU, since torch {torch.__version__} cannot use the GPU: {reason}")
+        log.warning(f"torch {torch.__version__} cannot use the GPU: {str(error).splitlines()[0]}")
+        return False
 
 
 def choose_device(config: Config) -> torch.device:
     """Apple's mps is untested and has no kernels of ours, so it is used only if asked for."""
     kind, devices = config.trainer.accelerator, config.trainer.devices
     index = devices[0] if isinstance(devices, list) else 0
-    counts = {"cuda": 0, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if kind != "cpu":
-        counts["cuda"] = torch.cuda.device_count()
-    present = [name for name, count in counts.items() if count]
-    if kind == "auto":
-        kind = "cuda" if counts["cuda"] else "cpu"
-    elif kind == "gpu" and present[0] != "cpu":
-        kind = present[0]
-    if kind not in present:
-        raise InputError(
-            f"trainer.accelerator: no {kind} device here. Found: {', '.join(present)}."
-        )
-    if index >= counts[kind]:
-        raise InputError(f"trainer.devices: no {kind} device {index} here. Found: {counts[kind]}.")
-    if kind == "cuda" and (reason := _why_cuda_fails(index)):
-        if config.trainer.accelerator != "auto":
-            raise InputError(f"torch {torch.__version__} cannot use the GPU: {reason}")
-        _warn_of_an_unusable_gpu(reason)
+    wants_cuda = kind in ("auto", "gpu", "cuda")
+    if wants_cuda and index < torch.cuda.device_count() and _runs_a_kernel(index):
+        return torch.device("cuda", index)
+    if kind in ("gpu", "mps") and index == 0 and torch.backends.mps.is_available():
+        return torch.device("mps", 0)
+    if kind in ("auto", "cpu") and index == 0:
         return torch.device("cpu", 0)
-    return torch.device(kind, index)
+    raise InputError(
+        f"trainer.accelerator and trainer.devices: no {kind} device {index} works here."
+    )
 
 
 def choose_precision(config: Config, device: torch.device) -> str:

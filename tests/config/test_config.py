@@ -60,7 +60,7 @@ def laughs():
         ("run_dir: runs/seed-${seed}", "run_dir: ${...} is not filled in"),
         ("wandb.entity: ${env:TEAM}", "is for init_args"),
         ("model.loss: {class_path: a.A, init_args: {n: ['${oc.env:N}']}}", "init_args.n.0: ${...}"),
-        ("env.atari_rules: true", "Here that is env.frame_skip"),
+        ("env.atari_rules: true", "Unknown key env.atari_rules"),
         ("- seed", "key: value"),
         ("env: pong", "env: should be a section"),
         ("seed: !!python/object/apply:os.getpid []", "constructor"),

@@ -3,8 +3,6 @@ import re
 import pytest
 
 from dqn_pl import load_config
-from dqn_pl.config import foreign_keys
-from dqn_pl.config.keys import fields
 
 
 def alterations(*sources):
@@ -51,7 +49,6 @@ def test_a_ram_id_implies_ram(spelling):
         ("Pong-ram-v4", {"observation": "screen"}, "is a RAM id"),
         ("Blackjack", {}, "ALE/Blackjack-v5 for the cartridge, or Blackjack-v1"),
         ("Blackjack-v0", {}, "means both"),
-        ("MiniGrid-Empty-5x5-v0", {}, "write minigrid:MiniGrid-Empty-5x5-v0"),
         ("Warehouse-v2", {}, "MODULE:Warehouse-v2"),
     ],
 )
@@ -66,18 +63,10 @@ def test_what_cannot_be_honoured_is_refused(game, keys, cause):
         ("buffer_size", "replay.capacity"),
         ("replay.buffer_size", "replay.capacity"),
         ("total-timesteps", "total_steps"),
-        ("exploration_fraction", "epsilon.anneal_steps.* not a fraction"),
+        ("exploration_fraction", "epsilon.anneal_steps, which counts steps"),
         ("policy_kwargs.net_arch", "model.mlp_hidden"),
-        ("JaxDQNAgent.update_horizon", "replay.n_step"),
-        ("Runner.max_steps_per_episode", "env.max_game_frames, which counts frames"),
     ],
 )
 def test_another_librarys_key_gets_ours(key, answer):
     with pytest.raises(ValueError, match=answer):
         load_config({key: 1})
-
-
-def test_every_key_that_is_offered_exists():
-    answers = " ".join(foreign_keys._OURS.values())
-    offered = set(re.findall(r"(?<![\w.])(?!lightning)[a-z]+\.[a-z_]+", answers))
-    assert len(offered) > 20 and offered <= {key for key, _ in fields()}

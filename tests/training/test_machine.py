@@ -19,9 +19,9 @@ def test_a_card_that_torch_counts_but_cannot_run_is_named_and_mps_is_opt_in(monk
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", no_kernel)
-    monkeypatch.setattr(trainer, "_why_cuda_fails", trainer._why_cuda_fails.__wrapped__)
+    monkeypatch.setattr(trainer, "_runs_a_kernel", trainer._runs_a_kernel.__wrapped__)
     assert trainer.choose_device(cartpole()).type == "cpu" and "no kernel image" in caplog.text
-    with pytest.raises(ValueError, match=r"cannot use the GPU: .*no kernel image"):
+    with pytest.raises(ValueError, match="no cuda device 0 works"):
         trainer.choose_device(cartpole({"trainer.accelerator": "cuda"}))
     assert trainer.choose_device(cartpole({"trainer.accelerator": "mps"})).type == "mps"
 
