@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from dqn_pl import envs
-from dqn_pl.agent.inputs import InputReader, Inputs, checked_masks, given_masks, infos_of
+from dqn_pl.agent.inputs import InputReader, Inputs, infos_of, legal_actions
 from dqn_pl.agent.protocols import Protocol
 from dqn_pl.agent.rules import own_protocol
 from dqn_pl.algorithm.policy import Policy, State, decide, first_state
@@ -141,18 +141,14 @@ class Agent:
         count, infos = len(inputs.rows), infos_of(info, inputs)
         if count != len(self._stacks):
             self._play_in(count)
-        news = self._news_of(count)
-        given = given_masks(action_mask, inputs)
-        if given is None:
-            found = map(masks.find, inputs.each or [observation], infos)
-            given = [mask if self.config.env.action_mask else None for mask in found]
-        legal = checked_masks(given, self.spec)
-
-        for row, (heard, told) in enumerate(zip(news, infos, strict=True)):
+        found = [None] * count
+        if self.config.env.action_mask:
+            found = list(map(masks.find, inputs.each or [observation], infos))
+        legal = legal_actions(found, action_mask, inputs.each is not None, self.spec)
+        for row, (heard, told) in enumerate(zip(self._news_of(count), infos, strict=True)):
             if (heard and heard.starts) or handover.STARTS in told:
                 self.reset([row])
-            has_mask = heard and heard.mask is not None and heard.shows(inputs.rows[row])
-            if heard and has_mask and legal[row] is None:
+            if heard and legal[row] is None and heard.shows(inputs.rows[row]):
                 legal[row] = heard.mask
         self._news.clear()
 
@@ -220,7 +216,6 @@ class Agent:
     def _play_in(self, count: int) -> None:
         self._states = [first_state(self.policy) for _ in range(count)]
         self._stacks: list[list[np.ndarray]] = [[]] * count
-        self._last = None
 
     def _stacked(self, inputs: Inputs, stacks: list[list[np.ndarray]]) -> np.ndarray:
         """Moves each of the stacks on by its frame."""

@@ -86,7 +86,7 @@ def collect(
         yield from recorder.finished
 
     with seeds.seeded(seed), closing(_make(config, seeds.derive(seed, "emulator"))) as env:
-        env.freeze_wrappers(agent.wrapper_states if agent else {})
+        env.teach_wrappers(agent.wrapper_states if agent else {}, frozen=True)
         recorder = Recorder(env.wrappers.levels[applied])
         check_room(recorder.spaces[0], steps if is_atari(config.id) else steps * config.frame_skip)
         who = f"DQN after {agent.agent_steps:,} steps, at ε {epsilon:g}" if agent else "random"

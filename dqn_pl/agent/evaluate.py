@@ -117,7 +117,7 @@ def _play(
         opened = envs.make_envs(protocol.applied_to(config.env), env_seeds[:width], processes)
         for env in opened:
             stack.callback(env.close)
-            env.freeze_wrappers(agent.wrapper_states if agent else {})
+            env.teach_wrappers(agent.wrapper_states if agent else {}, frozen=True)
         actor = Actor(opened, agent.policy if agent else None, seed)
         for move in actor.play(protocol.epsilon, wants_episode):
             if interrupted():

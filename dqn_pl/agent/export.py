@@ -3,24 +3,24 @@
 import json
 import re
 import warnings
-from collections.abc import Iterable
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.wrappers.utils import RunningMeanStd
 from torch import Tensor, nn
 
 from dqn_pl.agent.agent import Agent
-from dqn_pl.agent.portable import portable_config
+from dqn_pl.agent.load import portable_config
 from dqn_pl.agent.protocols import Protocol
 from dqn_pl.config.games import is_atari
 from dqn_pl.envs import stored_spaces
 from dqn_pl.envs.observations import Encoder
 from dqn_pl.envs.wrappers import short_name
 from dqn_pl.runs import storage
-from dqn_pl.support import trees
 from dqn_pl.support.errors import RunError
 from dqn_pl.support.terminal import errors_only
 
@@ -115,24 +115,20 @@ def instructions(agent: Agent) -> str:
     return " ".join(sentences)
 
 
-def _has_odd_keys(value: Any) -> bool:
-    return isinstance(value, dict) and not all(isinstance(key, str) for key in value)
-
-
 def _as_json(value: Any) -> Any:
-    """For what a wrapper has learned: an array, a collection, or a running mean."""
+    """What a wrapper has learned may hold arrays, running means, and keys of any kind."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    return list(value) if isinstance(value, Iterable) else getattr(value, "__dict__", str(value))
+    if isinstance(value, dict | RunningMeanStd):
+        items = value.items() if isinstance(value, dict) else vars(value).items()
+        return {str(key): _as_json(item) for key, item in items}
+    return [*map(_as_json, value)] if isinstance(value, list | tuple | set | deque) else value
 
 
 def export_onnx(agent: Agent, path: Path) -> None:
     """Scaling and centring are inside the graph; the metadata says how to make its input."""
-    inputs = {
-        "observations": torch.zeros(
-            2, *agent.observation_shape, dtype=getattr(torch, agent.spec.dtype)
-        )
-    }
+    dtype = getattr(torch, agent.spec.dtype)
+    inputs = {"observations": torch.zeros(2, *agent.observation_shape, dtype=dtype)}
     if (memory := agent.network.memory) is not None:
         inputs["state"] = torch.zeros(2, memory.state_width)
     batch = torch.export.Dim("batch")
@@ -168,9 +164,9 @@ def export_onnx(agent: Agent, path: Path) -> None:
             "observation_space": json.loads(agent.spec.observation_space or "null"),
         },
         "preprocessing": portable_config(agent)["env"],
-        "wrappers": trees.replace(agent.wrapper_states, _has_odd_keys, lambda it: [*it.items()]),
+        "wrappers": _as_json(agent.wrapper_states),
     }
     for key, value in metadata.items():
-        model.metadata_props.add(key=key, value=json.dumps(value, default=_as_json))
+        model.metadata_props.add(key=key, value=json.dumps(value, default=str))
     with storage.atomic_file(path) as file:
         file.write(model.SerializeToString())

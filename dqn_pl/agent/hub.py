@@ -11,8 +11,7 @@ from typing import Any
 
 from dqn_pl.agent.agent import Agent
 from dqn_pl.agent.evaluate import Evaluation, evaluate
-from dqn_pl.agent.load import agent_of
-from dqn_pl.agent.portable import write_portable
+from dqn_pl.agent.load import agent_of, write_portable
 from dqn_pl.agent.record.game import record_game
 from dqn_pl.agent.record.video import write_video
 from dqn_pl.algorithm.rebuilding import code_to_play

@@ -41,13 +41,10 @@ class InputReader:
         except MismatchError as error:
             problem = error
         ready = self._as_network_input(given)
-        if (
-            ready
-            and ready.each is None
-            and self._is_discrete
-            and np.asarray(given).dtype.kind == "f"
-        ):
-            return ready  # a one-hot vector, which could also be read as a batch of states 0 and 1
+        # A one-hot vector could also be read as a batch of the states 0 and 1.
+        is_discrete = (self._spec.observation_space or "").startswith('{"Discrete"')
+        if ready and ready.each is None and is_discrete and np.asarray(given).dtype.kind == "f":
+            return ready
         with suppress(ValueError, TypeError):
             if each := split_batch(given):
                 return Inputs(np.stack([*map(self._encode, each)]), True, each)
@@ -58,10 +55,6 @@ class InputReader:
             " agent.make_env(), or give the network's own input: shape"
             f" {self._spec.observation_shape}, {self._spec.dtype}, or a batch of that."
         )
-
-    @property
-    def _is_discrete(self) -> bool:
-        return (self._spec.observation_space or "").startswith('{"Discrete"')
 
     @functools.cached_property
     def _encode(self) -> Callable[[Any], np.ndarray]:
@@ -90,9 +83,7 @@ def infos_of(info: Any, inputs: Inputs) -> list[Mapping[str, Any]]:
     count = len(inputs.rows)
     if inputs.each is None or info is None:
         return [info or {}] * count
-    if isinstance(
-        info, Mapping
-    ):  # Gymnasium's vectors: an array for each key, and `_key` beside it
+    if isinstance(info, Mapping):  # as in Gymnasium's vectors, where `_key` says which rows count
         keys = [key for key in (*masks.KEYS, STARTS) if key in info]
         present = {key: info.get(f"_{key}", [True] * count) for key in keys}
         return [{key: info[key][row] for key in keys if present[key][row]} for row in range(count)]
@@ -101,24 +92,19 @@ def infos_of(info: Any, inputs: Inputs) -> list[Mapping[str, Any]]:
     return [*infos, *[{}] * count][:count]
 
 
-def given_masks(action_mask: Any, inputs: Inputs) -> list[Any] | None:
-    """One for each row, from the argument of `act`."""
-    if action_mask is None:
-        return None
-    count = len(inputs.rows)
-    if inputs.each is None or not any(map(np.ndim, action_mask)):
-        if not any(map(np.any, action_mask)):
+def legal_actions(found: list[Any], given: Any, is_batch: bool, spec: Spec) -> list[Any]:
+    """Each row's mask or None: the one `found` beside its observation, unless any are `given`."""
+    if given is not None and is_batch and any(map(np.ndim, given)):
+        if len(given) != len(found):
+            raise InputError(f"There are {len(given)} action masks for {len(found)} observations.")
+        found = list(given)
+    elif given is not None:
+        if not any(map(np.any, given)):
             raise InputError("The action mask allows no action.")
-        return [action_mask] * count
-    if len(action_mask) != count:
-        raise InputError(f"There are {len(action_mask)} action masks for {count} observations.")
-    return list(action_mask)
-
-
-def checked_masks(given: Sequence[Any], spec: Spec) -> list[np.ndarray | None]:
-    """A finished game has no legal action, but a vector of environments still wants one."""
+        found = [given] * len(found)
     try:
-        legal = [None if mask is None else masks.checked(mask, spec) for mask in given]
+        legal = [None if mask is None else masks.checked(mask, spec) for mask in found]
     except MismatchError as error:
         raise InputError(f"The action mask {error}.") from None
+    # A finished game has no legal action, but a vector of environments still wants one.
     return [mask if mask is not None and mask.any() else None for mask in legal]

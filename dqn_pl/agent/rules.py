@@ -17,11 +17,9 @@ def own_protocol(config: Config, games: int, env: Mapping[str, Any] | None = Non
     """The run's own rules, with these keys of the environment over those of `eval.env`."""
     keys = apply([*read_layer({"env": config.eval.env}), *read_layer({"env": env or {}})])["env"]
     config = config.model_copy(update={"eval": config.eval.model_copy(update={"env": keys})})
-    is_asked = games and not is_atari(
-        config.env.id
-    )  # with no episodes, there may be no environment
-    limit = envs.time_limit(varied(config.env, keys)) if is_asked else None
-    return Protocol.of(config, games, limit)
+    if not games or is_atari(config.env.id):  # with no episodes, there may be no environment
+        return Protocol.of(config, games)
+    return Protocol.of(config, games, envs.time_limit(varied(config.env, keys)))
 
 
 def choose_protocol(

@@ -23,7 +23,7 @@ def random_states(
     """Every `stride`-th observation of random play, and its action mask if there are any."""
     seen: list[tuple[np.ndarray, np.ndarray | None]] = []
     with closing(make_env(config, seed)) as env:
-        env.freeze_wrappers(wrapper_states or {})
+        env.teach_wrappers(wrapper_states or {}, frozen=True)
         actor = Actor([env], None, seed)
         actor.rngs = [np.random.default_rng([seed, 1])]  # stored runs rest on this stream
         moves = actor.play(

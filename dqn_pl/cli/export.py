@@ -29,8 +29,7 @@ def run(args: argparse.Namespace) -> None:
             raise InputError("--half is for a .ckpt file.")
     with large_imports():
         from dqn_pl.agent.export import export_onnx, instructions
-        from dqn_pl.agent.load import agent_of
-        from dqn_pl.agent.portable import write_portable
+        from dqn_pl.agent.load import agent_of, write_portable
         from dqn_pl.runs.checkpoint import read_checkpoint
         from dqn_pl.runs.hub import agent_file
 

@@ -13,27 +13,15 @@ _MAX_SECONDS = 300
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument("--out", type=arguments.path, metavar="FILE", help=".mp4, .webm or .gif")
-    parser.add_argument(
-        "--figure",
-        type=arguments.path,
-        metavar="FILE",
-        help="the value around a reward, as in the 2013 paper's Figure 3: .png, .pdf or .svg",
-    )
-    parser.add_argument(
-        "--embedding",
-        type=arguments.path,
-        metavar="FILE",
-        help="the t-SNE map of its states, as in the 2015 paper's Figure 4: .png, .pdf or .svg",
-    )
-    parser.add_argument(
-        "--saliency", action="store_true", help="show in the video what the agent looks at"
-    )
-    parser.add_argument(
-        "--seconds",
-        type=float,
-        default=30,
-        help=f"stop here if the game has not ended (default: 30; at most {_MAX_SECONDS})",
-    )
+    for flag, shows in (
+        ("--figure", "the value around a reward, as in the 2013 paper's Figure 3"),
+        ("--embedding", "the t-SNE map of its states, as in the 2015 paper's Figure 4"),
+    ):
+        about = f"{shows}: .png, .pdf or .svg"
+        parser.add_argument(flag, type=arguments.path, metavar="FILE", help=about)
+    parser.add_argument("--saliency", action="store_true", help="tint what the agent looks at")
+    about = f"stop here if the game has not ended (default: 30; at most {_MAX_SECONDS})"
+    parser.add_argument("--seconds", type=float, default=30, help=about)
     parser.add_argument("--epsilon", type=float, help="default: the run's eval.epsilon")
     parser.add_argument("--seed", type=arguments.count, default=0, help="default: 0")
 

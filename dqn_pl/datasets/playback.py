@@ -12,7 +12,7 @@ from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
 from dqn_pl.envs import Step, atari
 from dqn_pl.envs.generic import GymnasiumEnv
-from dqn_pl.envs.making import GymEnv
+from dqn_pl.envs.making import GymEnv, action_indices
 from dqn_pl.envs.observations import split_batch
 from dqn_pl.support.errors import InputError
 
@@ -105,8 +105,7 @@ class RecordedEnv(GymnasiumEnv):
             limit = config.kwargs.get("max_episode_steps", known.max_episode_steps)
             self._playback.spec = dataclasses.replace(known, max_episode_steps=limit)
         super().__init__(config.model_copy(update=changes), 0, self._playback)
-        count = self.spec.num_actions
-        self._indices = {tuple(np.ravel(self.spec.env_action(i))): i for i in range(count)}
+        self._indices = action_indices(self.spec)
 
     def _frame(self, observation: Any) -> np.ndarray:
         return np.array(observation) if self._is_emulators_frame else super()._frame(observation)

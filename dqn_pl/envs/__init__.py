@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
@@ -18,18 +19,7 @@ from dqn_pl.envs.remote import is_emulator_patched, start_process
 from dqn_pl.envs.spec import Spec
 from dqn_pl.envs.wrapped_atari import WrappedAtariEnv
 
-__all__ = [
-    "Env",
-    "Step",
-    "can_share",
-    "check_draws",
-    "check_wrapper_states",
-    "lasting_wrapper_states",
-    "make_env",
-    "make_envs",
-    "spec_of",
-    "time_limit",
-]
+__all__ = ["Env", "Step"]
 _MOST_PIPES = 128
 
 
@@ -67,7 +57,8 @@ def spec_of(config: EnvConfig) -> Spec:
 def time_limit(config: EnvConfig) -> int:
     """The frames after which the environment itself ends an episode, or 0."""
     with closing(GymnasiumEnv(config, 0, making.make_gymnasium(config, render=False))) as env:
-        return making.time_limit(env.gymnasium)
+        limits = [layer for layer in making.layers(env.gymnasium) if isinstance(layer, TimeLimit)]
+    return min((layer._max_episode_steps for layer in limits), default=0)
 
 
 def check_wrapper_states(config: EnvConfig, states: dict[str, Any]) -> None:

@@ -91,14 +91,10 @@ class Env(abc.ABC):
         """What its wrappers have learned about observations, as plain data."""
         return {}
 
-    def teach_wrappers(self, states: dict[str, Any]) -> None:
-        """They go on learning from these `wrapper_states`. One that finds no wrapper is refused."""
+    def teach_wrappers(self, states: dict[str, Any], frozen: bool = False) -> None:
+        """They go on learning from these `wrapper_states` or, frozen, start each episode there."""
         if states:
             raise missing_wrapper(min(states))
-
-    def freeze_wrappers(self, states: dict[str, Any]) -> None:
-        """From now on, each episode starts with these `wrapper_states`."""
-        self.teach_wrappers(states)
 
     def note_constants(self) -> None:  # noqa: B027
         """Call before the first episode. What is still the same at a save is then left out."""

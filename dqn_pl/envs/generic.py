@@ -50,7 +50,6 @@ class GymnasiumEnv(Env):
         self.wrappers = WrapperStack(made, config.wrappers)
         self.gymnasium = env = self.wrappers.levels[-1]
         making.check_interface(config.id, env)
-        self._calls = 0  # of `step`, in all episodes
         self._rewards = 0.0  # in this episode, after the wrappers
         self._encode = self._encoder()
         sizes = tuple(np.ravel(getattr(env.action_space, "nvec", ())).tolist())
@@ -95,21 +94,19 @@ class GymnasiumEnv(Env):
             if isinstance(space := getattr(env, "action_space", None), gymnasium.Space):
                 space.seed(asked["seed"])
         self._beneath.rewards = 0.0
-        result: Any = self.gymnasium.reset(**asked)
-        if not (
-            isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict)
-        ):
-            raise self._mistake("something other than (observation, info)")
-        self._rewards, self.action_mask = 0.0, self._mask(result[0], result[1], ended=False)
-        self.score, self.last_given = self._beneath.rewards, result
-        return self._frame(result[0])
+        match self.gymnasium.reset(**asked):
+            case observation, dict() as info:
+                self._rewards, self.action_mask = 0.0, self._mask(observation, info, ended=False)
+                self.score, self.last_given = self._beneath.rewards, (observation, info)
+                return self._frame(observation)
+        raise self._mistake("something other than (observation, info)")
 
     def _advance(self, action: int, frames: int) -> Step:
         total, self._beneath.life_lost = 0.0, False
         for _ in range(frames):
             result = self.gymnasium.step(self.spec.env_action(action))
             observation, reward, terminated, truncated, info = result
-            self.frames, self._calls = self.frames + 1, self._calls + 1
+            self.frames += 1
             total += self._reward(reward)
             mask = self._mask(observation, info, ended=terminated or truncated)
             if terminated or truncated or (mask is not None and not mask[action]):
@@ -131,16 +128,13 @@ class GymnasiumEnv(Env):
     def wrapper_states(self) -> WrapperStates:
         return self.wrappers.learned()
 
-    def teach_wrappers(self, states: WrapperStates) -> None:
-        self.wrappers.teach(states, frozen=False)
-
-    def freeze_wrappers(self, states: WrapperStates) -> None:
-        super().freeze_wrappers(states)
-        self._frozen = states
+    def teach_wrappers(self, states: WrapperStates, frozen: bool = False) -> None:
+        self.wrappers.teach(states, frozen)
+        self._frozen = states if frozen else {}
 
     def _mistake(self, what: str) -> BadStepError:
         when = f"step {self.frames:,} of an episode" if self.frames else "a reset"
-        return BadStepError(f"At its step {self._calls:,} ({when}), {self.config.id} gave {what}.")
+        return BadStepError(f"At {when}, {self.config.id} gave {what}.")
 
     def _frame(self, observation: Any) -> np.ndarray:
         try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dqn_pl.config.games import is_atari
 from dqn_pl.config.sections.env import EnvConfig
-from dqn_pl.envs import make_env, masks
+from dqn_pl.envs import make_env, making, masks
 from dqn_pl.envs.base import Env
 from dqn_pl.envs.wrapped_atari import AtariAsGymnasium
 from dqn_pl.envs.wrappers import WrapperStates
@@ -30,25 +30,20 @@ class AgentEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._config, self._states, self._listener = config, states, listener
         self._on_atari = is_atari(config.id)
         self._own = self._make(int(np.random.default_rng().integers(2**31)))
-        super().__init__(
-            AtariAsGymnasium(self._own, True) if self._on_atari else self._own.gymnasium
-        )
-        spec = self._own.spec
-        self._indices = {
-            str(np.asarray(spec.env_action(i)).tolist()): i for i in range(spec.num_actions)
-        }
+        inner = AtariAsGymnasium(self._own, True) if self._on_atari else self._own.gymnasium
+        super().__init__(inner)
+        self._indices = making.action_indices(self._own.spec)
 
     def _make(self, seed: int) -> Any:
         env = make_env(self._config, seed)
-        env.freeze_wrappers(self._states)
+        env.teach_wrappers(self._states, frozen=True)
         return env
 
     def _shown(self, atari_info: Info) -> tuple[Any, Info]:
         own = self._own
-        if self._on_atari:
-            observation, info = np.array(own.observation), atari_info
-        else:
-            observation, info = own.last_given
+        observation, info = (
+            (own.observation.copy(), atari_info) if self._on_atari else own.last_given
+        )
         if own.action_mask is not None:
             info = info | {"action_mask": masks.as_given(own.action_mask, own.spec).astype(np.int8)}
         self._listener(own, not own.actions)
@@ -65,7 +60,7 @@ class AgentEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, info | {STARTS: True}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        if (index := self._indices.get(str(np.asarray(action).tolist()))) is None:
+        if (index := self._indices.get(tuple(np.ravel(action)))) is None:
             raise InputError(f"{action!r} is not in {self.action_space}.")
         before, step = self._own.score, self._own.step(index)
         observation, info = self._shown({"life_lost": step.life_lost})

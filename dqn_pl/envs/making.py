@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from dqn_pl.config.games import MINATAR_PREFIX, is_cartridge
 from dqn_pl.config.sections.env import EnvConfig
+from dqn_pl.envs.spec import Spec
 from dqn_pl.support import secrets, terminal
 from dqn_pl.support.errors import InputError
 
@@ -23,8 +24,10 @@ GymEnv = gymnasium.Env[Any, Any]
 
 def make_gymnasium(config: EnvConfig, render: bool) -> GymEnv:
     """Without `env.wrappers`."""
-    if config.id.startswith(MINATAR_PREFIX):
-        _register_minatar()
+    if config.id.startswith(MINATAR_PREFIX) and "MinAtar/Breakout-v0" not in gymnasium.registry:
+        if importlib.util.find_spec("minatar") is None:
+            raise InputError("env.id: MinAtar is not installed. Run: pip install minatar")
+        importlib.import_module("minatar.gym").register_envs()
     if (known := gymnasium.registry.get(config.id)) and is_cartridge(known):
         raise InputError(f"env.id: import the module that registers your own {config.id} first.")
     drawing = {"render_mode": "rgb_array"} if render else {}
@@ -45,19 +48,10 @@ def first_line(error: Exception) -> str:
     return (line if plain else f"{type(error).__name__}: {line}")[:300]
 
 
-def _register_minatar() -> None:
-    if any(name.startswith(MINATAR_PREFIX) for name in gymnasium.registry):
-        return
-    if importlib.util.find_spec("minatar") is None:
-        raise InputError("env.id: MinAtar is not installed. Run: pip install minatar")
-    importlib.import_module("minatar.gym").register_envs()
-
-
 def check_interface(name: str, env: GymEnv) -> None:
     for role in "observation_space", "action_space":
         if not isinstance(getattr(env, role, None), spaces.Space):
             raise InputError(f"env.id: the {role} of {name} is not from gymnasium.spaces.")
-    check_actions(name, env.action_space)
     try:
         inspect.signature(type(env.unwrapped).reset).bind(env, seed=0, options=None)
     except TypeError:
@@ -66,27 +60,20 @@ def check_interface(name: str, env: GymEnv) -> None:
             " info), and step returns (observation, reward, terminated, truncated, info). Port it,"
             " or wrap it with shimmy."
         ) from None
-
-
-def check_actions(name: str, actions: Any) -> None:
-    if isinstance(actions, spaces.Discrete | spaces.MultiDiscrete):
-        sizes = (
-            [actions.n] if isinstance(actions, spaces.Discrete) else actions.nvec.ravel().tolist()
-        )
-        if (count := math.prod(sizes)) > MAX_ACTIONS:
-            raise InputError(f"env.id: {name} has {count:,} actions; the limit is 100,000.")
-    elif isinstance(actions, spaces.Box):
+    if isinstance(actions := env.action_space, spaces.Box):
         wrappers = "[{class_path: gymnasium.wrappers.DiscretizeAction, init_args: {bins: 5}}]"
         raise InputError(
             f"env.id: DQN needs discrete actions; {name} has continuous ones. Divide them into bins"
             f" with: --env.wrappers {terminal.quoted(wrappers)}"
         )
-    else:
+    if not isinstance(actions, spaces.Discrete | spaces.MultiDiscrete):
         raise InputError(
-            f"env.id: DQN needs Discrete or MultiDiscrete actions; {name} has"
-            f" {type(actions).__name__} ones."
+            f"env.id: DQN needs Discrete or MultiDiscrete actions; {name} has {actions!s:.80}."
             " Number their combinations with a gymnasium.ActionWrapper in env.wrappers."
         )
+    sizes = actions.n if isinstance(actions, spaces.Discrete) else actions.nvec
+    if (count := math.prod(np.ravel(sizes).tolist())) > MAX_ACTIONS:
+        raise InputError(f"env.id: {name} has {count:,} actions; the limit is {MAX_ACTIONS:,}.")
 
 
 def action_names(space: Any) -> tuple[str, ...]:
@@ -97,10 +84,9 @@ def action_names(space: Any) -> tuple[str, ...]:
     return tuple(str(np.reshape(one, space.shape).tolist()) for one in itertools.product(*choices))
 
 
-def time_limit(env: GymEnv) -> int:
-    """The steps that its registration or a wrapper allows an episode, or 0."""
-    limits = (layer for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit))
-    return min((layer._max_episode_steps for layer in limits), default=0)
+def action_indices(spec: Spec) -> dict[tuple[Any, ...], int]:
+    """The network's output for each of the environment's actions, flattened."""
+    return {tuple(np.ravel(spec.env_action(index))): index for index in range(spec.num_actions)}
 
 
 def layers(env: GymEnv) -> list[GymEnv]:

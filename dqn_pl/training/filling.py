@@ -61,7 +61,7 @@ def fill(
             for _ in steps:
                 pass
         learned, env = env.wrapper_states(), dataset.playback()
-        env.freeze_wrappers(learned)
+        env.teach_wrappers(learned, frozen=True)
 
     experience.reserve(dataset.steps)
     for first_frame, steps in episodes(env, "Reading the dataset"):

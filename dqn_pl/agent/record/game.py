@@ -51,7 +51,7 @@ def on_stage(
         envs = [make_env(config, seeds.derive(seed, "emulator", i), draws) for i in range(count)]
         for env in envs:
             stack.callback(env.close)
-            env.freeze_wrappers(agent.wrapper_states)
+            env.teach_wrappers(agent.wrapper_states, frozen=True)
         yield Actor(envs, agent.policy, seed), protocol.epsilon
 
 
