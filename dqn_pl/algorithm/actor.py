@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from dqn_pl.algorithm.policy import Arrays, Decision, Policy, State, decide, first_state
+from dqn_pl.algorithm.policy import Decision, Policy, State, decide, first_state
 from dqn_pl.envs import Env, Step, masks
 from dqn_pl.replay import AgentStep, Episode
 from dqn_pl.support import seeds
@@ -90,7 +90,7 @@ class Actor:
 
     def _choose(
         self, indices: Sequence[int], epsilon: float | None, paired: bool
-    ) -> list[tuple[int, np.ndarray | None, Arrays, int]]:
+    ) -> list[tuple[int, np.ndarray | None, dict[str, Any], int]]:
         """For each environment: its index, the legal values, the policy's extras and the action.
 
         With `paired`, runs that differ in ε alone draw the same random actions.
