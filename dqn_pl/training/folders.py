@@ -4,7 +4,6 @@ import logging
 from itertools import count
 
 from dqn_pl.config import Config, identity
-from dqn_pl.runs import storage
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.sources import SourceRecord
 from dqn_pl.runs.user_code import UserCode
@@ -34,7 +33,6 @@ def choose(config: Config, code: UserCode) -> RunFolder:
     for key, parent in ("init_from", config.init_from), ("branch_from", config.branch_from):
         if parent and _is_within(run, RunFolder(parent)):
             raise InputError(f"{key} never changes {parent}. Choose a run_dir outside it.")
-    storage.refuse_foreign(run.path, run.marker, "run_dir")
     return run
 
 
@@ -44,12 +42,11 @@ def _is_within(run: RunFolder, parent: RunFolder) -> bool:
 
 def check_takeover(run: RunFolder, config: Config, code: UserCode, inputs: dict[str, str]) -> None:
     """Only the same keys, code, starting weights and data may go on in a folder."""
-    record, doubts = SourceRecord(run.path), []
-    if run.marker.exists():
-        run.check_usable(config)
-        doubts += record.other_inputs(inputs)
-        if record.has_other_script(code):
-            doubts.append("the script has been edited")
+    run.check_usable(config)
+    record = SourceRecord(run.path)
+    doubts = record.other_inputs(inputs)
+    if record.has_other_script(code):
+        doubts.append("the script has been edited")
     # A parent may train on, and a script holds the budget. So naming a run is enough to go on.
     if doubts and config.run_dir is not None and not run.is_finished(config.total_steps):
         log.warning(f"{run.path} goes on from its own save, although {doubts[0]}.")

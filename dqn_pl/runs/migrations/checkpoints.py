@@ -1,6 +1,5 @@
 """Checkpoints. Each function takes one from its format to the next, in place."""
 
-import math
 import re
 from typing import Any
 
@@ -67,8 +66,6 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
         checkpoint[key] = trees.replace(checkpoint[key], torch.is_tensor, torch.Tensor.contiguous)
     if "generators" in header:
         header["logged"] = {"update": [], "steps": 0, "step": []}
-    if metrics := checkpoint.get("callbacks", {}).get("TrainingMetrics"):
-        metrics["counts"] = torch.full((4,), float(-(-metrics["updates"] // 10)))
     if "lanes" in (replay := checkpoint.get(EXPERIENCE, {}).get("replay", {})):
         replay["accumulators"] = replay.pop("lanes")
         replay |= {"masks": replay.get("masks", {}), "extras": {}}
@@ -84,45 +81,17 @@ def _from_format_3(checkpoint: Checkpoint) -> None:
         header["built_by"] = named or UNNAMED
     else:
         header["built_by"] = None
-    for key in "layers", "hooked":
-        header.pop(key, None)
     if "logged" in header:
         header["logged"]["unrecorded"] = {}
     if metrics := checkpoint.get("callbacks", {}).get("TrainingMetrics"):
-        batch_size = header["config"]["replay"]["batch_size"]
-        checkpoint["callbacks"]["TrainingMetrics"] = _metrics_from_format_3(metrics, batch_size)
+        # Its sums were of every 10th or 50th update, so the means of this interval begin anew.
+        metrics |= {"for_the_row": {}, "waiting": {}, "since_last_check": {}, "measured_at": 0}
+        metrics |= {"states": None, "dormant_share": 0.0, "first_q": None, "reward_range": (0, 0)}
     if EXPERIENCE in checkpoint:
         experience = checkpoint[EXPERIENCE]
         checkpoint[EXPERIENCE] = trees.replace(experience, torch.is_tensor, torch.Tensor.numpy)
         if "ring" in (replay := checkpoint[EXPERIENCE]["replay"]):
             replay.setdefault("widest_gap", 0)
-
-
-def _metrics_from_format_3(old: dict[str, Any], batch_size: int) -> dict[str, Any]:
-    """It summed four values over the updates. Two of them are now counted by the transition."""
-    weights = {
-        "train/loss": 1,
-        "train/q_mean": batch_size,
-        "train/td_error": batch_size,
-        "train/grad_norm": 1,
-    }
-    sums = zip(weights.items(), old["sums"].tolist(), old["counts"].tolist(), strict=True)
-    return {
-        "done_at": old["done_at"],
-        "scores": old["scores"],
-        "for_the_row": {
-            name: (total * weight, int(count) * weight)
-            for (name, weight), total, count in sums
-            if math.isfinite(total)
-        },
-        "waiting": {},
-        "states": None,
-        "measured_at": 0,
-        "since_last_check": {},
-        "dormant_share": 0.0,
-        "first_q": None,
-        "reward_range": (0.0, 0.0),
-    }
 
 
 def _restore_hidden(checkpoint: Checkpoint, of_its_run: Config | None) -> None:

@@ -24,7 +24,6 @@ def upgrade_summary(summary: dict[str, Any], read_config: Callable[[], Config]) 
 
 def upgrade_sources(record: dict[str, Any]) -> dict[str, Any]:
     """What an earlier format did not record is taken as the run next finds it."""
-    record.pop("libraries", None)
     if (origin := record.pop("origin", None)) and "inputs" not in record:
         record["inputs"] = {"its first weights": origin}
     empty: dict[str, Any] = {"files": {}, "registrations": {}, "own": {}, "inputs": {}}
