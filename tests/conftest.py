@@ -27,6 +27,8 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS":  # a sweep sets them for its trials
+        monkeypatch.setenv(name, "1")
     for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR":
         monkeypatch.setenv(name, str(tmp_path.parent / "wandb-home"))
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path.with_name(f"{tmp_path.name}-datasets")))

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="trials at a time (default: one for each GPU, or else each core; 100 on Slurm)",
     )
-    parser.add_argument("--dry_run", action="store_true", help="check, list and time the trials")
+    parser.add_argument("--dry_run", action="store_true", help="check, list and time the cells")
     parser.add_argument(
         "--slurm",
         nargs="*",

@@ -1,53 +1,42 @@
 """Every cell of a grid on every seed, exactly once."""
 
 from collections import deque
-from typing import Any
 
-from optuna.distributions import BaseDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.distributions import CategoricalDistribution
+from optuna.trial import TrialState, create_trial
 
 from dqn_pl.config import identity
-from dqn_pl.runs.study import cell_key, cell_label
+from dqn_pl.runs.study import Manifest, StudyFolder, cell_key, cell_label
 from dqn_pl.sweep import journal
-from dqn_pl.sweep.plan import Job, Plan, short_label
-
-
-def trial_name(params: dict[str, Any], game: str, seed: int) -> str:
-    label = identity.slug(short_label(params | {"env.id": game}))
-    return f"{label}-seed{seed}-{identity.fingerprint(params)}"
+from dqn_pl.sweep.definition import Sweep
+from dqn_pl.sweep.plan import Job, Plan, cells_in_order, short_label
 
 
 class Ablation(Plan):
-    """The coordinator deals the cells itself: Optuna's GridSampler repeats some under workers."""
+    """It deals the cells itself, because Optuna's GridSampler repeats some under workers."""
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.study = self.journal.study(self.manifest.name)
-        # A trial that has left the grid keeps its result.
-        earlier = {n: t for n, t in self.manifest.trials.items() if self.folder.has_result(t)}
+    def __init__(self, sweep: Sweep, folder: StudyFolder, manifest: Manifest) -> None:
+        super().__init__(sweep, folder, manifest, manifest.name)
+        self._cells = cells_in_order(sweep, manifest)
         # A trial keeps the folder that it has, however a later release would name it.
-        names = {(cell_key(t.params), t.seed): t.name for t in self.manifest.trials.values()}
-        self.manifest.trials = {}
-        jobs = [
-            self.make_job(
-                names.get((cell_key(params), seed)) or trial_name(params, cell.env.id, seed),
-                cell_label(params, without={"env.id"}) or cell.recipe,
-                params,
-                cell,
-                seed,
-            )
-            for seed in self.sweep.file.seeds  # round by round, so that half a study is balanced
-            for params, cell in self.cells
-        ]
-        budgets = {cell_key(params): cell.total_steps for params, cell in self.cells}
-        for name, trial in earlier.items():
-            trial.total_steps = budgets.get(cell_key(trial.params), trial.total_steps)
-            self.manifest.trials.setdefault(name, trial)
-        self._records = {
-            (record.user_attrs["trial"], record.user_attrs["total_steps"]): record
-            for record in self.study.get_trials(states=(TrialState.RUNNING, TrialState.COMPLETE))
-        }
-        self._total, self._done, self._waiting = len(jobs), 0, deque[Job]()
+        names = {(cell_key(t.params), t.seed): t.name for t in manifest.trials.values()}
+        earlier, manifest.trials, jobs = manifest.trials, {}, []
+        for seed in sweep.file.seeds:  # round by round, so that half a study is balanced
+            for params, cell in self._cells:
+                label = identity.slug(short_label(params | {"env.id": cell.env.id}))
+                new_name = f"{label}-seed{seed}-{identity.fingerprint(params)}"
+                name = names.get((cell_key(params), seed), new_name)
+                variant = cell_label(params, without={"env.id"}) or cell.recipe
+                jobs.append(self.make_job(name, variant, params, cell, seed))
+        budgets = {cell_key(params): cell.total_steps for params, cell in self._cells}
+        for name, trial in earlier.items():  # one that has left the grid keeps its result
+            if folder.has_result(trial):
+                trial.total_steps = budgets.get(cell_key(trial.params), trial.total_steps)
+                manifest.trials.setdefault(name, trial)
+
+        complete = self.study.get_trials(states=[TrialState.COMPLETE])
+        self._recorded = {(t.user_attrs["trial"], t.user_attrs["total_steps"]) for t in complete}
+        self.total, self._waiting = len(jobs), deque[Job]()
         for job in jobs:
             if job.outcome():
                 self.ended(job)
@@ -55,38 +44,25 @@ class Ablation(Plan):
                 job.run.check_usable(job.config)
                 self._waiting.append(job)
 
-    def _record(self, job: Job) -> FrozenTrial:
-        """The job's trial in Optuna: the one that was left running, or a new one."""
-        key = job.trial.name, job.config.total_steps
-        if key not in self._records:
-            params = {name: journal.choice(value) for name, value in job.trial.params.items()}
-            params["seed"] = job.trial.seed
-            distributions: dict[str, BaseDistribution] = {
-                name: journal.categorical(
-                    list(dict.fromkeys(journal.choice(p[name]) for p, _ in self.cells))
-                )
-                for name in job.trial.params
-            }
-            distributions["seed"] = journal.categorical(self.sweep.file.seeds)
-            attributes = {"trial": key[0], "total_steps": key[1], "variant": job.trial.variant}
-            self._records[key] = journal.add_running(self.study, params, distributions, attributes)
-        return self._records[key]
-
     def next_job(self) -> Job | None:
-        if not self._waiting:
-            return None
-        self._record(self._waiting[0])
-        return self._waiting.popleft()
+        return self._waiting.popleft() if self._waiting else None
 
     def ended(self, job: Job) -> None:
-        self._done += 1
-        record, outcome = self._record(job), job.outcome()
-        if record.state != TrialState.RUNNING:
+        """Enters it in Optuna's study. A run that diverged is a result too."""
+        self.done += 1
+        trial = job.trial
+        if (trial.name, trial.total_steps) in self._recorded:
             return
-        if outcome is None:
-            self.study.tell(record.number, state=TrialState.FAIL)
-        else:  # a run that diverged is a result too
-            self.study.tell(record.number, job.score())
-
-    def progress(self) -> tuple[int, int]:
-        return self._done, self._total
+        choices = {key: [journal.choice(p[key]) for p, _ in self._cells] for key in trial.params}
+        choices["seed"] = self.sweep.file.seeds
+        attributes = {"trial": trial.name, "total_steps": trial.total_steps}
+        record = create_trial(
+            state=TrialState.COMPLETE if job.outcome() else TrialState.FAIL,
+            value=job.score() if job.outcome() else None,
+            params=journal.stored(trial.params | {"seed": trial.seed}),
+            distributions={
+                k: CategoricalDistribution([*dict.fromkeys(v)]) for k, v in choices.items()
+            },
+            user_attrs=attributes | {"variant": trial.variant},
+        )
+        self.study.add_trial(record)

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from dqn_pl.runs.metrics import latest_metrics
 from dqn_pl.support import terminal
-from dqn_pl.sweep.plan import Job
+from dqn_pl.sweep.plan import Job, Plan
 
 _SHOWN = 16
 
@@ -31,7 +31,7 @@ class StudyDisplay:
     def __exit__(self, *exception: object) -> None:
         self._live.stop()
 
-    def show(self, done: int, total: int, running: Collection[Job]) -> None:
+    def show(self, plans: Collection[Plan], running: Collection[Job]) -> None:
         if time.monotonic() - self._shown_at < (1 if self._console.is_interactive else 60):
             return
         self._shown_at = time.monotonic()
@@ -40,6 +40,7 @@ class StudyDisplay:
             job: min(1, row.get("agent_steps", 0) / job.config.total_steps)
             for job, row in latest.items()
         }
+        done, total = sum(plan.done for plan in plans), sum(plan.total for plan in plans)
         share = (done + sum(shares.values())) / total
         summary = f"{done} of {total} runs done, {len(running)} running"
         if not self._console.is_interactive:

@@ -4,12 +4,10 @@ import multiprocessing
 import os
 import sys
 import types
-from collections.abc import Iterator
-from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from dqn_pl.support import terminal
 from dqn_pl.sweep import worker
@@ -20,42 +18,16 @@ START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 START_SECONDS = 0.5 if START_METHOD == "forkserver" else 6.0  # about, for the dry run's hours
 
 
-class Launcher(Protocol):
-    """Runs `worker.train` on a config file, with its output in the .log file beside that."""
-
-    poll_seconds: float  # between two looks at the running trials
-
-    def start(self, config_file: Path) -> None: ...
-
-    def is_running(self, config_file: Path) -> bool: ...
-
-    def stop(self, config_file: Path) -> None:
-        """Asks it to save and end."""
-
-
 class _Running(NamedTuple):
     process: BaseProcess
     stop: Connection  # closing it asks for a save; on Windows, a signal would kill the process
     gpu: str | None
 
 
-@contextmanager
-def _inherited_by_new_processes(environment: dict[str, str]) -> Iterator[None]:
-    """They get these variables, and no main module: multiprocessing would run its script again."""
-    main, variables = sys.modules["__main__"], dict(os.environ)
-    sys.modules["__main__"] = types.ModuleType("__main__")
-    os.environ.update(environment)
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
-        for name in environment.keys() - variables.keys():
-            del os.environ[name]
-        os.environ.update(variables)
-
-
 class LocalLauncher:
-    poll_seconds = 0.05
+    """Runs `worker.train` on a config file, with its output in the .log file beside that."""
+
+    poll_seconds = 0.05  # between two looks at the running trials
 
     def __init__(self, workers: int, gpus: int) -> None:
         self._workers = workers
@@ -75,8 +47,8 @@ class LocalLauncher:
 
     def start(self, config_file: Path) -> None:
         # Not through the config, so that a resumed trial keeps the thread count that it recorded.
-        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self._threads))
-        environment = os.environ | threads
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(self._threads)
+        environment = dict(os.environ)
         busy = [running.gpu for running in self._running.values()]
         if gpu := min(self._gpus, key=busy.count, default=None):
             environment["CUDA_VISIBLE_DEVICES"] = gpu
@@ -85,8 +57,13 @@ class LocalLauncher:
         process = self._context.Process(
             target=worker.train_until_told, args=(config_file, far_end, environment)
         )
-        with _inherited_by_new_processes(threads), far_end:
+        # The main module is hidden, or multiprocessing would run its script again in the trial.
+        main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        try:
             process.start()
+        finally:
+            sys.modules["__main__"] = main
+            far_end.close()
         self._running[config_file] = _Running(process, stop, gpu)
 
     def is_running(self, config_file: Path) -> bool:
@@ -101,5 +78,6 @@ class LocalLauncher:
         return False
 
     def stop(self, config_file: Path) -> None:
+        """Asks it to save and end."""
         if running := self._running.get(config_file):
             running.stop.close()

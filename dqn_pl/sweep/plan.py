@@ -3,14 +3,20 @@
 import abc
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from dqn_pl.config import Config
 from dqn_pl.runs.checkpoint import HEADER, read_checkpoint
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import Manifest, StudyFolder, Trial, cell_label
-from dqn_pl.sweep.definition import Sweep
-from dqn_pl.sweep.journal import Journal
+from dqn_pl.sweep.definition import Cell, Sweep
+from dqn_pl.sweep.journal import open_study
+
+
+def cells_in_order(sweep: Sweep, manifest: Manifest) -> list[Cell]:
+    """With their keys in the study's first order, from which labels and files take their names."""
+    return [({key: params[key] for key in manifest.varied}, cell) for params, cell in sweep.cells]
 
 
 def short_label(params: dict[str, Any]) -> str:
@@ -25,6 +31,7 @@ class Job:
     trial: Trial
     config: Config
     run: RunFolder
+    file: Path  # where its config is written for a worker
 
     def outcome(self) -> dict[str, Any] | None:
         """The summary, once the run has diverged or finished this budget."""
@@ -47,11 +54,13 @@ class Job:
 
 
 class Plan(abc.ABC):
-    def __init__(self, sweep: Sweep, folder: StudyFolder, manifest: Manifest) -> None:
+    """The jobs of one Optuna study: a whole ablation, or one cell's search."""
+
+    done = total = 0  # the runs that need no more work, and all
+
+    def __init__(self, sweep: Sweep, folder: StudyFolder, manifest: Manifest, name: str) -> None:
         self.sweep, self.folder, self.manifest = sweep, folder, manifest
-        self.journal = Journal(folder.journal)
-        # In the study's first order of keys, from which labels and files take their names.
-        self.cells = [({key: p[key] for key in manifest.varied}, cell) for p, cell in sweep.cells]
+        self.study = open_study(folder.journal, name)
 
     @abc.abstractmethod
     def next_job(self) -> Job | None:
@@ -60,10 +69,6 @@ class Plan(abc.ABC):
     @abc.abstractmethod
     def ended(self, job: Job) -> None:
         """Not called for a job that was interrupted: the next invocation resumes that."""
-
-    @abc.abstractmethod
-    def progress(self) -> tuple[int, int]:
-        """Runs that need no more work, and all runs."""
 
     def should_prune(self, job: Job) -> bool:
         return False
@@ -77,4 +82,4 @@ class Plan(abc.ABC):
         self.manifest.trials[name] = trial
         run = self.folder.run(trial)
         own = {"seed": seed, "variant": variant, "run_dir": str(run.path.absolute())}
-        return Job(trial, cell.model_copy(update=own), run)
+        return Job(trial, cell.model_copy(update=own), run, self.folder.jobs / f"{name}.yaml")

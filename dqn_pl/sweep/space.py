@@ -3,13 +3,12 @@
 import itertools
 import math
 import random
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna import distributions
 from optuna.trial import FrozenTrial
 
 from dqn_pl.config import Config
@@ -21,15 +20,15 @@ from dqn_pl.sweep.schema import Range, SearchKeys
 Values = dict[str, Any]
 _SPREAD_CANDIDATES = 5  # before TPE begins to model the scores
 _MOST_COMBINATIONS = 500  # tried for a value, to find one in which it takes effect
-_SPARE_DRAWS = 20  # from the ranges, since some may not go with the other keys
+_DRAWS = 20  # from the ranges of fractions, since some may not go with the other keys
 
 
-def _distribution(space: Range | list[Any]) -> BaseDistribution:
+def _distribution(space: Range | list[Any]) -> distributions.BaseDistribution:
     if isinstance(space, list):
-        return journal.categorical(space)
+        return distributions.CategoricalDistribution([journal.choice(value) for value in space])
     if space.integer:
-        return IntDistribution(int(space.low), int(space.high), log=space.log)
-    return FloatDistribution(space.low, space.high, log=space.log)
+        return distributions.IntDistribution(int(space.low), int(space.high), log=space.log)
+    return distributions.FloatDistribution(space.low, space.high, log=space.log)
 
 
 def extremes(space: Range | list[Any]) -> list[Any]:
@@ -99,9 +98,7 @@ class Space:
             study.add_trials(earlier)
             return study
         # A few random draws can all fall together, and Sobol's sequence covers a range evenly.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            study = optuna.create_study(sampler=optuna.samplers.QMCSampler(scramble=True, seed=0))
+        study = optuna.create_study(sampler=optuna.samplers.QMCSampler(scramble=True, seed=0))
         for _ in range(len(earlier) + 1):  # the first only shows the sampler the space
             study.tell(study.ask(self.distributions), 0)
         return study
@@ -109,19 +106,13 @@ class Space:
     def _proposals(self, earlier: list[FrozenTrial]) -> Iterator[Values]:
         """Optuna's, which may be a repeat, and after it every combination of the choices."""
         study = self._sampling_study(earlier)
-        rng, draws = random.Random(len(earlier)), len(earlier) + _SPARE_DRAWS
-        choices, whole_numbers = {}, {}
+        rng, choices = random.Random(len(earlier)), {}
         for key, space in self.keys.items():
             if isinstance(space, list):
                 choices[key] = rng.sample(space, len(space))
-            elif space.integer:
+            elif space.integer:  # of a wide range, more numbers than can have been tried
                 numbers = range(int(space.low), int(space.high) + 1)
-                if len(numbers) <= draws:
-                    choices[key] = rng.sample(numbers, len(numbers))
-                else:  # too many to list, and more than have been tried
-                    whole_numbers[key] = rng.sample(numbers, draws)
-        for attempt in range(1 if len(choices) == len(self.keys) else draws):
+                choices[key] = rng.sample(numbers, min(len(numbers), len(earlier) + _DRAWS))
+        for _ in range(1 if len(choices) == len(self.keys) else _DRAWS):
             yield (proposal := self.values_of(study.ask(self.distributions)))
-            others = {key: [numbers[attempt]] for key, numbers in whole_numbers.items()}
-            for values in combinations(others | choices):
-                yield proposal | values
+            yield from (proposal | values for values in combinations(choices))

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import warnings
 from typing import Any
 
 import optuna
@@ -14,11 +15,11 @@ from dqn_pl.support import terminal
 from dqn_pl.support.errors import InputError
 from dqn_pl.sweep.ablation import Ablation
 from dqn_pl.sweep.checks import Needs, check_cells, check_continues, search_space
-from dqn_pl.sweep.coordinator import Coordinator
+from dqn_pl.sweep.coordinator import Coordinator, Launcher
 from dqn_pl.sweep.definition import Sweep
-from dqn_pl.sweep.local import START_SECONDS, Launcher, LocalLauncher
+from dqn_pl.sweep.local import START_SECONDS, LocalLauncher
 from dqn_pl.sweep.slurm import SlurmLauncher
-from dqn_pl.sweep.tuning import Tuning
+from dqn_pl.sweep.tuning import searches
 from dqn_pl.training import resources, timing
 from dqn_pl.training.parents import present_inputs
 from dqn_pl.training.trainer import choose_device
@@ -83,12 +84,11 @@ def dry_run(sweep: Sweep, folder: StudyFolder, workers: int | None, runs_here: b
             plan = f"up to {sweep.file.trials} candidates over {keys}" if keys else "no key to tune"
             terminal.say(f"{cell_label(params) or sweep.name}: {plan}")
     else:
-        terminal.say(f"{'steps':>12} {'memory':>8} {'disk':>8} {'seed':>5}  trial")
-        for seed in sweep.file.seeds:
-            for (params, config), need in zip(sweep.cells, needs, strict=True):
-                sizes = f"{terminal.size(need.memory):>8} {terminal.size(need.disk_running):>8}"
-                label = f"{config.env.id}  {cell_label(params, without={'env.id'})}"
-                terminal.say(f"{config.total_steps:>12,} {sizes} {seed:>5}  {label}")
+        terminal.say(f"{'steps':>12} {'memory':>8} {'disk':>8}  cell")
+        for (params, config), need in zip(sweep.cells, needs, strict=True):
+            sizes = f"{terminal.size(need.memory):>8} {terminal.size(need.disk_running):>8}"
+            label = f"{config.env.id}  {cell_label(params, without={'env.id'})}"
+            terminal.say(f"{config.total_steps:>12,} {sizes}  {label}")
     terminal.say(_totals(sweep, needs))
     if runs_here:
         terminal.say(_forecast(sweep, needs, workers))
@@ -125,7 +125,8 @@ def run_study(
         launcher, workers = _local_launcher(sweep, needs, workers)
     else:
         launcher, workers = SlurmLauncher(folder.jobs, slurm), workers or _SLURM_JOBS
-    with storage.locked(folder.path), terminal.errors_only(optuna.__name__):
+    with storage.locked(folder.path), terminal.errors_only("optuna"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         current = {
             "best_over": sweep.file.best_over,
             "anchor_params": params,
@@ -138,11 +139,11 @@ def run_study(
             fixed = {"name": folder.path.resolve().name, "varied": list(sweep.file.axes)}
             manifest = Manifest.model_validate(current | fixed)
             folder.write(manifest)
-        SourceRecord(folder.path).write(
-            code, present_inputs(*(config for _, config in sweep.corners))
-        )
-        plan = (Tuning if sweep.file.searched else Ablation)(sweep, folder, manifest)
+        inputs = present_inputs(*(config for _, config in sweep.corners))
+        SourceRecord(folder.path).write(code, inputs)
+        study = sweep, folder, manifest
+        plans = searches(*study) if sweep.file.searched else [Ablation(*study)]
         terminal.say(_totals(sweep, needs))
         terminal.say(f"Running in {folder.path}, {workers} at a time.")
-        Coordinator(plan, launcher, workers).run()
+        Coordinator(plans, launcher, workers).run()
     return manifest

@@ -11,14 +11,14 @@ from toys import callback
 
 from dqn_pl import fit, load_config
 from dqn_pl.runs.folder import RunFolder
-from dqn_pl.runs.study import StudyFolder
+from dqn_pl.runs.study import Manifest, StudyFolder
 from dqn_pl.sweep import journal
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import LocalLauncher
-from dqn_pl.sweep.pruning import MedianOverSeeds
 from dqn_pl.sweep.study import run_study
-from dqn_pl.sweep.tuning import Tuning
+from dqn_pl.sweep.tuning import searches
 
+pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 RATES = {"optimizer.lr": {"low": 1e-4, "high": 0.1, "log": True}}
 PRIORITIES = {"replay.prioritized": [True, False]}
 BRIEF = {"total_steps": 8, "eval": {"every_steps": None, "final_games": 1}}
@@ -35,7 +35,7 @@ def drawn(count, cell=None, **keys):
     """The candidates of a search in which the first is the best, so that TPE keeps to it."""
     space, trials = Sweep(sweep_file(**keys)).space(cell or {}), []
     while len(trials) < count and (values := space.draw(trials)) is not None:
-        params = {key: journal.choice(value) for key, value in values.items()}
+        params = journal.stored(values)
         own = {key: space.distributions[key] for key in values}
         trials.append(
             optuna.trial.create_trial(params=params, distributions=own, value=-len(trials))
@@ -104,7 +104,7 @@ def test_every_cell_is_tuned_alike_and_its_winner_runs_on_fresh_seeds(trials_in_
         assert best.optimizer.lr == winner.params["optimizer.lr"] and not search.importance
     storage = JournalStorage(JournalFileBackend("study/study.journal"))
     assert optuna.get_all_study_names(storage) == ["study/plain", "study/with-priorities"]
-    assert Tuning(Sweep("s.yaml"), STUDY, STUDY.read()).manifest == manifest  # before any work
+    assert searches(Sweep("s.yaml"), STUDY, STUDY.read())[0].manifest == manifest  # before any work
     assert tuned(settings=settings, trials=2, **keys) == manifest
 
     settings["with priorities"] = own | {"search": {"replay.priority_exponent": [0.3, 0.9]}}
@@ -182,7 +182,7 @@ def paused(monkeypatch, trials_in_this_process):
 @pytest.mark.parametrize(("step", "state"), [(60, "pruned"), (80, "complete")])
 def test_a_trial_is_pruned_only_before_its_budget(paused, monkeypatch, step, state):
     paused.step = step
-    monkeypatch.setattr(MedianOverSeeds, "prune", lambda *_: True)
+    monkeypatch.setattr(optuna.pruners.MedianPruner, "prune", lambda *_: True)
     overrides = {"total_steps": 80, "eval.every_steps": 40}
     manifest = tuned(overrides=overrides, search=RATES, seeds=[0, 1], trials=1, fresh_seeds=1)
     (candidate,) = manifest.searches[""].history
@@ -191,18 +191,19 @@ def test_a_trial_is_pruned_only_before_its_budget(paused, monkeypatch, step, sta
     assert stopped_as == (["pruned"] if state == "pruned" else [None] * 3)
 
 
-def test_a_lucky_seed_does_not_shield_the_next_from_pruning():
-    def trial(scores, **ended):
-        values = dict(zip((50, 100, 150, 200), scores, strict=False))
-        return optuna.trial.create_trial(intermediate_values=values, **ended)
-
-    study, running = optuna.create_study(direction="maximize"), optuna.trial.TrialState.RUNNING
-    study.add_trials([trial([40, 60, 40, 60], value=60)] * 3)
-    pruned = [
-        MedianOverSeeds(stride=100).prune(study, trial(scores, state=running))
-        for scores in ([30], [70, 0], [0, 70, 0], [0, 70, 35], [0, 200, 0])
-    ]
-    assert pruned == [True, False, True, False, False]
+def test_a_candidate_below_the_median_of_three_is_pruned_unless_that_is_off():
+    keys = {"search": RATES, "trials": 4}
+    manifest = Manifest(name="study", varied=[], anchor_params={}, anchor_config={})
+    STUDY.path.mkdir()
+    (search,) = searches(Sweep(sweep_file(**keys)), STUDY, manifest)
+    search.study.add_trials([optuna.trial.create_trial(value=5, intermediate_values={80: 5})] * 3)
+    verdicts = []
+    for score, prune in (9, True), (1, True), (1, False):
+        search.sweep = Sweep(sweep_file(prune=prune, **keys))
+        (job := search.next_job()).run.path.mkdir(parents=True)
+        job.run.metrics.write_text(f'{{"agent_steps": 80, "eval/score_mean": {score}}}\n')
+        verdicts.append(search.should_prune(job))
+    assert verdicts == [False, True, False]
 
 
 @pytest.mark.parametrize(("seed", "warns"), [(0, False), (2, True)])
