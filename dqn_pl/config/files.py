@@ -54,7 +54,7 @@ class _Dumper(_Typed, yaml.SafeDumper):
 
 
 def _problem(text: str, at: yaml.Node) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=text, problem_mark=at.start_mark)  # type: ignore[arg-type]
+    return yaml.MarkedYAMLError(problem=text, problem_mark=at.start_mark)
 
 
 def _check_nodes(root: yaml.Node) -> None:
