@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dqn_pl.kernels.jit import inlined, kernel, switched_off
-from dqn_pl.kernels.threads import next_task, share
+from dqn_pl.kernels.threads import claimed, share
 
 _HALF = np.float32(0.5)  # a Python float would turn Numba's arithmetic into float64
 _WEIGHTS_IN_A_TASK = 2**16
@@ -30,10 +30,7 @@ _compiled_rule = inlined(rule)
 @kernel
 def _step(counter: Any, thread: int, arrays: tuple[np.ndarray, ...], settings: Any) -> None:
     """One pass over memory, where torch would make one for each operation."""
-    while True:
-        first = next_task(counter) * _WEIGHTS_IN_A_TASK
-        if first >= len(arrays[0]):
-            return
+    for first in claimed(counter, len(arrays[0]), _WEIGHTS_IN_A_TASK):
         part = slice(first, first + _WEIGHTS_IN_A_TASK)
         w, g, m, v = arrays[0][part], arrays[1][part], arrays[2][part], arrays[3][part]
         for i in range(len(w)):

@@ -17,13 +17,15 @@ from dqn_pl.kernels.sparse import (
     NARROW,
     WIDE,
     Array,
+    Entries,
+    Rows,
     add_input_gradient,
     add_product,
     add_weight_gradient,
     clear,
     transpose,
 )
-from dqn_pl.kernels.threads import next_task
+from dqn_pl.kernels.threads import claimed
 from dqn_pl.kernels.vectors import load, lowest_bit, nonzero_bits, relu, store
 from dqn_pl.kernels.workspace import GROUP, REFERENCE, Layer, Screen
 
@@ -37,7 +39,7 @@ def _follow_line(layer: Layer, slot: int, line: int, wanted: int) -> None:
     """Takes one line of the window over every output that is reached."""
     spans, reached, starts = layer.spans[line], layer.reached[slot], layer.starts[slot]
     units, z, channels = layer.units[slot], layer.z[slot], layer.channels
-    x = layer.change_gradients[slot] if wanted == _INPUT_GRADIENTS else layer.changes[slot]
+    values = layer.change_gradients[slot] if wanted == _INPUT_GRADIENTS else layer.changes[slot]
     w = layer.weight_gradients[min(slot, 1)] if wanted == _WEIGHT_GRADIENTS else layer.weights
     for column in range(0, channels, WIDE):
         for row in range(layer.count[slot]):
@@ -45,32 +47,21 @@ def _follow_line(layer: Layer, slot: int, line: int, wanted: int) -> None:
             first = np.int64(starts[np.uintp(sample * layer.in_area + spans[position, 0])])
             last = np.int64(starts[np.uintp(sample * layer.in_area + spans[position, 1])])
             at, origin = row * channels + column, spans[position, 2] * channels + column
+            x, rows = (units, values, first, last), (w, origin, channels)
             if column + WIDE <= channels:
-                _follow_span(wanted, z, at, WIDE, units, x, first, last, w, origin, channels)
+                _follow_span(wanted, z, at, WIDE, x, rows)
             else:
-                _follow_span(wanted, z, at, NARROW, units, x, first, last, w, origin, channels)
+                _follow_span(wanted, z, at, NARROW, x, rows)
 
 
 @inlined
-def _follow_span(
-    wanted: int,
-    z: Array,
-    at: int,
-    width: int,
-    units: Array,
-    x: Array,
-    first: int,
-    last: int,
-    w: Array,
-    origin: int,
-    stride: int,
-) -> None:
+def _follow_span(wanted: int, z: Array, at: int, width: int, x: Entries, rows: Rows) -> None:
     if wanted == _OUTPUTS:
-        add_product(z, at, width, units, x, first, last, w, origin, stride)
+        add_product(z, at, width, x, rows)
     elif wanted == _INPUT_GRADIENTS:
-        add_input_gradient(z, at, width, units, x, first, last, w, origin, stride)
+        add_input_gradient(z, at, width, x, rows)
     else:
-        add_weight_gradient(z, at, width, units, x, first, last, w, origin, stride)
+        add_weight_gradient(z, at, width, x, rows)
 
 
 @inlined
@@ -108,7 +99,7 @@ def _convolve(layer: Layer, slot: int, samples: int) -> None:
     for row in range(count):
         _copy_row(z, row, layer.reference_z, reached[row, 1], layer.channels)
     for line in range(len(spans)):
-        _follow_line(layer, slot, line, np.int64(_OUTPUTS))
+        _follow_line(layer, slot, line, _OUTPUTS)
 
 
 @routine
@@ -157,7 +148,7 @@ def _take_weights(layer: Layer, weight: Array, bias: Array) -> None:
     if len(weight) < len(weights):
         clear(transposed, 0, len(transposed))
         clear(weights, 0, len(weights))
-    transpose(transposed, np.int64(0), channels, weight, np.int64(0), inputs, len(bias), inputs)
+    transpose(transposed, 0, channels, weight, 0, inputs, len(bias), inputs)
     for i in range(inputs):
         _copy_row(weights, layer.rows[i], transposed, i, channels)
     for pair in range(len(layer.additions)):
@@ -165,7 +156,7 @@ def _take_weights(layer: Layer, weight: Array, bias: Array) -> None:
     for c in range(channels):
         layer.reference_z[c] = bias[c] if c < len(bias) else 0
     for position in range(layer.area):
-        _copy_row(layer.reference_z, position, layer.reference_z, np.int64(0), channels)
+        _copy_row(layer.reference_z, position, layer.reference_z, 0, channels)
     clear(layer.reference_a, 0, len(layer.reference_a))
 
 
@@ -180,7 +171,7 @@ def forward_reference(
     reference: Array,
 ) -> None:
     """Chooses the reference, and computes its maps from `(reference - background) * scale`."""
-    slot = np.int64(REFERENCE)
+    slot = REFERENCE
     for level in range(len(layers)):
         _take_weights(layers[level], parameters[2 * level], parameters[2 * level + 1])
     find_reference(reference[0], pixels)
@@ -207,17 +198,14 @@ def forward_samples(
     """Writes the last layer's a into `maps`. A task is a group."""
     last = layers[-1]
     has_room = (len(last.count) - 1) * GROUP >= len(pixels)
-    while True:
-        first = next_task(counter) * GROUP
-        if first >= len(pixels):
-            return
+    for first in claimed(counter, len(pixels), GROUP):
         # Only a backward pass needs a slot for each group. Otherwise a thread keeps to one.
         slot = 1 + (first // GROUP if has_room else thread)
         group = pixels[first : first + GROUP]
         find_steps(screen, group, reference, scale, layers[0], slot)
         _pass_through(layers, slot, len(group))
         for sample in range(first, first + len(group)):
-            _copy_row(maps, sample, last.reference_a, np.int64(0), len(last.reference_a))
+            _copy_row(maps, sample, last.reference_a, 0, len(last.reference_a))
         reached, z = last.reached[slot], last.z[slot]
         for row in range(last.count[slot]):
             at = ((first + reached[row, 0]) * last.area + reached[row, 1]) * last.channels
@@ -241,7 +229,7 @@ def _propagate(layer: Layer, slot: int, before: Layer) -> None:
     reached, dz, gradients = before.reached[slot], before.z[slot], layer.change_gradients[slot]
     clear(gradients, 0, _entries(layer, slot, before))
     for line in range(len(layer.spans)):
-        _follow_line(layer, slot, line, np.int64(_INPUT_GRADIENTS))
+        _follow_line(layer, slot, line, _INPUT_GRADIENTS)
     clear(dz, 0, before.count[slot] * before.channels)
     for row in range(before.count[slot]):
         at = np.uintp(reached[row, 0] * before.area + reached[row, 1])
@@ -277,10 +265,7 @@ def backward_samples(
 ) -> None:
     """Replaces each group's z by its gradient. A task is a group."""
     last = layers[-1]
-    while True:
-        first = next_task(counter) * GROUP
-        if first >= len(maps):
-            return
+    for first in claimed(counter, len(maps), GROUP):
         slot, channels = first // GROUP + 1, last.channels
         reached, dz = last.reached[slot], last.z[slot]
         clear(dz, 0, last.count[slot] * channels)
@@ -294,7 +279,7 @@ def backward_samples(
 
 @routine
 def _backward_reference(layers: Layers, maps: Array, gradient: Array) -> None:
-    slot, last = np.int64(REFERENCE), layers[-1]
+    slot, last = REFERENCE, layers[-1]
     clear(last.z[slot], 0, len(last.reference_z))
     for sample in range(len(maps)):
         _add_through_relu(last.z[slot], maps[sample], gradient[sample])
@@ -305,7 +290,7 @@ def _backward_reference(layers: Layers, maps: Array, gradient: Array) -> None:
     for layer in layers:
         clear(layer.weight_gradients[slot], 0, len(layer.weights))
         for line in range(len(layer.spans)):
-            _follow_line(layer, slot, line, np.int64(_WEIGHT_GRADIENTS))
+            _follow_line(layer, slot, line, _WEIGHT_GRADIENTS)
 
 
 @kernel
@@ -313,20 +298,21 @@ def backward_weights(
     counter: Array, thread: int, layers: Layers, maps: Array, gradient: Array
 ) -> None:
     """The first task is all that concerns the reference. Each other is one line of a window."""
-    while True:
-        level, line = 0, next_task(counter) - 1
-        if line < 0:
+    lines = 0
+    for layer in layers:
+        lines += len(layer.spans)
+    for task in claimed(counter, 1 + lines, 1):
+        if task == 0:
             _backward_reference(layers, maps, gradient)
             continue
+        level, line = 0, task - 1
         while line >= len(layers[level].spans):
             level, line = level + 1, line - len(layers[level].spans)
-            if level == len(layers):
-                return
         layer = layers[level]
         size = len(layer.weights) // len(layer.spans)
         clear(layer.weight_gradients[1], line * size, (line + 1) * size)
         for first in range(0, len(maps), GROUP):
-            _follow_line(layer, first // GROUP + 1, line, np.int64(_WEIGHT_GRADIENTS))
+            _follow_line(layer, first // GROUP + 1, line, _WEIGHT_GRADIENTS)
 
 
 @kernel
@@ -342,9 +328,9 @@ def give_gradients(layers: Layers, gradients: Arrays) -> None:
             _add_row(total, layer.additions[pair, 1], layer.additions[pair, 0], channels)
         for i in range(inputs):
             _copy_row(ordered, i, total, layer.rows[i], channels)
-        transpose(d_weight, np.int64(0), inputs, ordered, np.int64(0), channels, inputs, outputs)
+        transpose(d_weight, 0, inputs, ordered, 0, channels, inputs, outputs)
         dz = layer.z[REFERENCE]
         for position in range(1, layer.area):
-            _add_row(dz, np.int64(0), position, channels)
+            _add_row(dz, 0, position, channels)
         for c in range(outputs):
             d_bias[c] = dz[c]

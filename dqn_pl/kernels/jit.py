@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from dqn_pl.support import terminal
 
@@ -44,7 +45,7 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compiles a function that only kernels call."""
-    compiled: Function = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    compiled: Function = register_jitable(**_OPTIONS)(function)
     return compiled
 
 

@@ -22,7 +22,7 @@ from dqn_pl.kernels.sparse import (
     median,
     transpose,
 )
-from dqn_pl.kernels.threads import next_task
+from dqn_pl.kernels.threads import claimed
 from dqn_pl.kernels.vectors import (
     load,
     lowest_bit,
@@ -109,17 +109,17 @@ def _multiply(x: Changes, w: Array, transposed: bool, y: Array, column: int, roo
         first, rows = block * BLOCK, min(BLOCK, x.width - block * BLOCK)
         if transposed:
             at = column * x.width + first
-            transpose(tile, np.int64(0), np.int64(WIDE), w, at, x.width, size, rows)
-            ahead = at + BLOCK, x.width, np.int64(WIDE), np.int64(BLOCK)
+            transpose(tile, 0, WIDE, w, at, x.width, size, rows)
+            ahead = at + BLOCK, x.width, WIDE, BLOCK
         else:
             at = first * outputs + column
             for row in range(rows):
                 _read_row(tile, row * WIDE, w, at + row * outputs, size)
-            ahead = at + BLOCK * outputs, outputs, np.int64(BLOCK), np.int64(WIDE)
+            ahead = at + BLOCK * outputs, outputs, BLOCK, WIDE
         for row in range(samples + 1):
             _fetch_ahead(w, *ahead, row, samples + 1)
-            start, end = starts[block, row], starts[block, row + 1]
-            add_product(sums, row * WIDE, WIDE, indices, values, start, end, tile, 0, WIDE)
+            entries = indices, values, starts[block, row], starts[block, row + 1]
+            add_product(sums, row * WIDE, WIDE, entries, (tile, 0, WIDE))
     usual = sums[samples * WIDE :]
     for row in range(samples):
         own, into = sums[row * WIDE :], y[row][column:]
@@ -132,10 +132,7 @@ def multiply(
     counter: Array, thread: int, x: Changes, w: Array, transposed: bool, y: Array, rooms: Array
 ) -> None:
     """y = x W, or y = x Wᵀ, where W is flat. A task is WIDE columns of y."""
-    while True:
-        column = next_task(counter) * WIDE
-        if column >= y.shape[1]:
-            return
+    for column in claimed(counter, y.shape[1], WIDE):
         _multiply(x, w, transposed, y, column, rooms[thread])
 
 
@@ -147,20 +144,17 @@ def weight_gradient(
     rows, outputs = dy.shape
     starts, indices, values = x.starts, x.indices, x.values
     tile, gradient = rooms[thread][: BLOCK * WIDE], rooms[thread][BLOCK * WIDE :]
-    while True:
-        block = next_task(counter)
-        if block >= len(starts):
-            return
+    for block in claimed(counter, len(starts), 1):
         first, inputs = block * BLOCK, min(BLOCK, x.width - block * BLOCK)
         for column in range(0, outputs, WIDE):
             at, size = column * x.width + first, min(WIDE, outputs - column)
             clear(tile, 0, BLOCK * WIDE)
             for row in range(rows):
                 _fetch_ahead(dw, at, x.width, size, inputs, row, rows)
-                _read_row(gradient, np.int64(0), dy[row], column, size)
-                start, end = starts[block, row], starts[block, row + 1]
-                add_weight_gradient(gradient, 0, WIDE, indices, values, start, end, tile, 0, WIDE)
-            transpose(dw, at, x.width, tile, np.int64(0), np.int64(WIDE), inputs, size)
+                _read_row(gradient, 0, dy[row], column, size)
+                entries = indices, values, starts[block, row], starts[block, row + 1]
+                add_weight_gradient(gradient, 0, WIDE, entries, (tile, 0, WIDE))
+            transpose(dw, at, x.width, tile, 0, WIDE, inputs, size)
 
 
 @kernel
@@ -169,10 +163,7 @@ def multiply_one(counter: Array, thread: int, x: Array, lines: Array, w: Array, 
 
     Reading them is all the cost, so it reads only the cache lines where x is not all zeros.
     """
-    while True:
-        first = next_task(counter) * WIDE
-        if first >= len(y):
-            return
+    for first in claimed(counter, len(y), WIDE):
         for output in range(first, min(first + WIDE, len(y))):
             at = output * len(x)
             total = other = zeros_like(load(x, 0, CACHE_LINE))

@@ -1,7 +1,6 @@
 """The inner loops of every layer: a sparse vector x times a dense matrix W, and its gradients.
 
-x is the entries `first` to `last` of two arrays, its indices and its values. Row i of W begins at
-`origin + i * stride`, and a loop covers as many columns as fit in its vector.
+A loop covers `width` columns of W, and the same columns of y, which begin at `y[at]`.
 """
 
 import numpy as np
@@ -18,26 +17,17 @@ from dqn_pl.kernels.vectors import (
 )
 
 Array = np.ndarray
+Entries = tuple[Array, Array, int, int]  # indices, values, the first entry, the one after the last
+Rows = tuple[Array, int, int]  # a flat array, the origin, the stride: row i is at origin + i stride
 WIDE, NARROW = 64, 32  # the widths of the vectors
 
 
 @inlined
-def add_product(
-    y: Array,
-    at: int,
-    width: int,
-    indices: Array,
-    values: Array,
-    first: int,
-    last: int,
-    w: Array,
-    origin: int,
-    stride: int,
-) -> None:
+def add_product(y: Array, at: int, width: int, x: Entries, rows: Rows) -> None:
     """y += Σ x[i] W[i]."""
+    (indices, values, entry, last), (w, origin, stride) = x, rows
     total = load(y, at, width)
     other = zeros_like(total)  # with two sums, one addition need not wait for the last
-    entry = first
     while entry + 1 < last:
         total += values[entry] * load(w, origin + indices[entry] * stride, width)
         other += values[entry + 1] * load(w, origin + indices[entry + 1] * stride, width)
@@ -48,21 +38,10 @@ def add_product(
 
 
 @inlined
-def add_input_gradient(
-    dy: Array,
-    at: int,
-    width: int,
-    indices: Array,
-    dx: Array,
-    first: int,
-    last: int,
-    w: Array,
-    origin: int,
-    stride: int,
-) -> None:
-    """dx[i] += W[i] · dy, for the i that x has."""
+def add_input_gradient(dy: Array, at: int, width: int, x: Entries, rows: Rows) -> None:
+    """dx[i] += W[i] · dy, where dx stands in the place of x's values."""
+    (indices, dx, entry, last), (w, origin, stride) = x, rows
     gradient = load(dy, at, width)
-    entry = first
     while entry + 4 <= last:
         sums = sums_of(
             load(w, origin + indices[entry] * stride, width) * gradient,
@@ -77,19 +56,9 @@ def add_input_gradient(
 
 
 @inlined
-def add_weight_gradient(
-    dy: Array,
-    at: int,
-    width: int,
-    indices: Array,
-    values: Array,
-    first: int,
-    last: int,
-    dw: Array,
-    origin: int,
-    stride: int,
-) -> None:
+def add_weight_gradient(dy: Array, at: int, width: int, x: Entries, rows: Rows) -> None:
     """dW[i] += x[i] dy."""
+    (indices, values, first, last), (dw, origin, stride) = x, rows
     gradient = load(dy, at, width)
     for entry in range(first, last):
         row = origin + indices[entry] * stride

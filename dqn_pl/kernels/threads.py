@@ -5,7 +5,7 @@ Tasks write to separate memory, so a result depends neither on timing nor on the
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from numba import types
 from numba.extending import intrinsic
+
+from dqn_pl.kernels.jit import routine
 
 
 @functools.lru_cache(maxsize=1)
@@ -39,7 +41,7 @@ def share(kernel: Callable[..., None], tasks: int, *arguments: Any) -> None:
 
 
 @intrinsic
-def next_task(_: Any, counter: Any) -> Any:
+def _next_task(_: Any, counter: Any) -> Any:
     """Counts up from 0, and gives no two threads the same number."""
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
@@ -47,3 +49,12 @@ def next_task(_: Any, counter: Any) -> Any:
         return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
 
     return types.int64(counter), emit
+
+
+@routine
+def claimed(counter: np.ndarray, stop: int, step: int) -> Iterator[int]:
+    """The part of `range(0, stop, step)` that falls to this thread."""
+    first = _next_task(counter) * step
+    while first < stop:
+        yield first
+        first = _next_task(counter) * step

@@ -8,7 +8,7 @@ import numpy as np
 
 from dqn_pl.kernels.jit import inlined, kernel, routine
 from dqn_pl.kernels.sparse import Array
-from dqn_pl.kernels.threads import next_task
+from dqn_pl.kernels.threads import claimed
 from dqn_pl.kernels.vectors import array_at, load, store
 
 STACKS_IN_A_TASK = 16
@@ -79,10 +79,7 @@ def unpack_stacks(
     successor, so the frames that they share are unpacked once.
     """
     depth = numbers.shape[1]
-    while True:
-        first = next_task(counter) * STACKS_IN_A_TASK
-        if first >= len(order):
-            return
+    for first in claimed(counter, len(order), STACKS_IN_A_TASK):
         for place in range(first, min(first + STACKS_IN_A_TASK, len(order))):
             own, before = order[place], order[max(first, place - 1)]
             number = numbers[own, depth - 1]
