@@ -167,14 +167,14 @@ def _changes(x: Tensor) -> linear.Changes:
     samples, width = x.shape
     starts = np.empty((math.ceil(width / linear.BLOCK), samples + 2), np.int64)
     most = (samples + 1) * width
-    changes = linear.Changes(width, starts, np.empty(most, np.uint32), np.empty(most, np.float32))
+    changes = linear.Changes(width, starts, np.empty(most, np.uint8), np.empty(most, np.float32))
     linear.find_changes(_array(x), changes, aligned(torch.float32, 2 * linear.BLOCK))
     return changes
 
 
 def _rooms(samples: int) -> Array:
     """For each thread's tile and its sums."""
-    return aligned(torch.float32, torch.get_num_threads(), (linear.BLOCK + samples + 1) * WIDE)
+    return aligned(torch.float32, torch.get_num_threads(), linear.BLOCK * (WIDE + samples + 1))
 
 
 def _multiply(x: linear.Changes, weight: Tensor, transposed: bool) -> Tensor:
@@ -199,6 +199,14 @@ class _Linear(torch.autograd.Function):
             return (*_gradients_to_differentiate(functional.linear, (x, weight, bias), dy),)
         dx = _multiply(_changes(dy), weight, transposed=False) if x.requires_grad else None
         d_weight, d_bias = weight.new_empty(weight.shape), dy.sum(0)
-        given = ctx.changes, _array(torch.cat([dy, d_bias[None]])), *_flat([d_weight])
-        share(linear.weight_gradient, len(ctx.changes.starts), *given, _rooms(0))
+        with_sum = functional.pad(torch.cat([dy, d_bias[None]]), (0, -len(bias) % WIDE))
+        tiles, rooms = with_sum.view(len(with_sum), -1, WIDE).transpose(0, 1), _rooms(len(dy))
+        given = (
+            ctx.changes,
+            _array(tiles),
+            *_flat([d_weight]),
+            rooms,
+            np.empty_like(rooms, np.uint32),
+        )
+        share(linear.weight_gradient, len(ctx.changes.starts), *given)
         return dx, d_weight, d_bias

@@ -17,7 +17,6 @@ from dqn_pl.kernels.sparse import (
     WIDE,
     Array,
     add_product,
-    add_weight_gradient,
     clear,
     median,
     transpose,
@@ -81,8 +80,7 @@ def _fetch_ahead(
     w: Array, at: int, stride: int, rows: int, width: int, part: int, parts: int
 ) -> None:
     """One part of a tile. A CPU does not foresee reads that hop from row to row."""
-    share = -(-rows // parts)
-    for row in range(part * share, min(rows, (part + 1) * share)):
+    for row in range(part, rows, parts):
         for i in range(0, width, CACHE_LINE):
             prefetch(w, at + row * stride + i)
 
@@ -115,7 +113,8 @@ def _multiply(x: Changes, w: Array, transposed: bool, y: Array, column: int, roo
             at = first * outputs + column
             for row in range(rows):
                 _read_row(tile, row * WIDE, w, at + row * outputs, size)
-            ahead = at + BLOCK * outputs, outputs, BLOCK, WIDE
+            following = at + BLOCK * outputs if block + 1 < len(starts) else column + WIDE
+            ahead = following, outputs, BLOCK, WIDE
         for row in range(samples + 1):
             _fetch_ahead(w, *ahead, row, samples + 1)
             entries = indices, values, starts[block, row], starts[block, row + 1]
@@ -136,24 +135,44 @@ def multiply(
         _multiply(x, w, transposed, y, column, rooms[thread])
 
 
+@routine
+def _by_column(x: Changes, block: int, ends: Array, rows: Array, values: Array) -> None:
+    """A counting sort of one block's entries. Column i then has those from `ends[i]` to the next."""
+    starts = x.starts[block]
+    clear(ends, 0, len(ends))
+    for entry in range(starts[0], starts[-1]):
+        ends[x.indices[np.uintp(entry)] + 2] += 1
+    for i in range(1, len(ends)):
+        ends[i] += ends[i - 1]
+    for row in range(len(starts) - 1):
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            place = ends[x.indices[entry] + 1]
+            rows[place], values[place] = row, x.values[entry]
+            ends[x.indices[entry] + 1] = place + 1
+
+
 @kernel
 def weight_gradient(
-    counter: Array, thread: int, x: Changes, dy: Array, dw: Array, rooms: Array
+    counter: Array, thread: int, x: Changes, dy: Array, dw: Array, rooms: Array, sorting: Array
 ) -> None:
-    """dW = dyᵀ x, where dy has a last row with its sum. A task is a block of inputs."""
-    rows, outputs = dy.shape
-    starts, indices, values = x.starts, x.indices, x.values
-    tile, gradient = rooms[thread][: BLOCK * WIDE], rooms[thread][BLOCK * WIDE :]
-    for block in claimed(counter, len(starts), 1):
+    """dW = dyᵀ x. A task is a block of inputs.
+
+    dy is [tile, row, WIDE], and has a last row with its sum, which the usual values multiply.
+    """
+    outputs = len(dw) // x.width
+    tile, values = rooms[thread][: BLOCK * WIDE], rooms[thread][BLOCK * WIDE :]
+    ends, rows = sorting[thread][: BLOCK + 2], sorting[thread][BLOCK + 2 :]
+    for block in claimed(counter, len(x.starts), 1):
         first, inputs = block * BLOCK, min(BLOCK, x.width - block * BLOCK)
+        _by_column(x, block, ends, rows, values)
         for column in range(0, outputs, WIDE):
             at, size = column * x.width + first, min(WIDE, outputs - column)
-            clear(tile, 0, BLOCK * WIDE)
-            for row in range(rows):
-                _fetch_ahead(dw, at, x.width, size, inputs, row, rows)
-                _read_row(gradient, 0, dy[row], column, size)
-                entries = indices, values, starts[block, row], starts[block, row + 1]
-                add_weight_gradient(gradient, 0, WIDE, entries, (tile, 0, WIDE))
+            gradient = dy[column // WIDE], 0, WIDE
+            for i in range(inputs):
+                _fetch_ahead(dw, at, x.width, size, inputs, i, inputs)
+                store(tile, i * WIDE, zeros_like(load(tile, 0, WIDE)))
+                entries = rows, values, np.int64(ends[i]), np.int64(ends[i + 1])
+                add_product(tile, i * WIDE, WIDE, entries, gradient)
             transpose(dw, at, x.width, tile, 0, WIDE, inputs, size)
 
 

@@ -9,6 +9,7 @@ from dqn_pl.kernels.jit import inlined, routine
 from dqn_pl.kernels.vectors import (
     SQUARE,
     load,
+    load_two,
     store,
     sum_of,
     sums_of,
@@ -29,8 +30,9 @@ def add_product(y: Array, at: int, width: int, x: Entries, rows: Rows) -> None:
     total = load(y, at, width)
     other = zeros_like(total)  # with two sums, one addition need not wait for the last
     while entry + 1 < last:
-        total += values[entry] * load(w, origin + indices[entry] * stride, width)
-        other += values[entry + 1] * load(w, origin + indices[entry + 1] * stride, width)
+        (i, j), (x_i, x_j) = load_two(indices, entry), load_two(values, entry)
+        total += x_i * load(w, origin + i * stride, width)
+        other += x_j * load(w, origin + j * stride, width)
         entry += 2
     if entry < last:
         total += values[entry] * load(w, origin + indices[entry] * stride, width)
@@ -43,11 +45,12 @@ def add_input_gradient(dy: Array, at: int, width: int, x: Entries, rows: Rows) -
     (indices, dx, entry, last), (w, origin, stride) = x, rows
     gradient = load(dy, at, width)
     while entry + 4 <= last:
+        (i, j), (k, m) = load_two(indices, entry), load_two(indices, entry + 2)
         sums = sums_of(
-            load(w, origin + indices[entry] * stride, width) * gradient,
-            load(w, origin + indices[entry + 1] * stride, width) * gradient,
-            load(w, origin + indices[entry + 2] * stride, width) * gradient,
-            load(w, origin + indices[entry + 3] * stride, width) * gradient,
+            load(w, origin + i * stride, width) * gradient,
+            load(w, origin + j * stride, width) * gradient,
+            load(w, origin + k * stride, width) * gradient,
+            load(w, origin + m * stride, width) * gradient,
         )
         store(dx, entry, load(dx, entry, 4) + sums)
         entry += 4

@@ -64,6 +64,23 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def load_two(_: Any, array: Any, at: Any) -> Any:
+    """array[at] and array[at + 1] in one read, for a loop whose reads are all its cost."""
+    two, bits = types.UniTuple(array.dtype, 2), array.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        word = builder.load(
+            _address(context, builder, array, *given, ir.IntType(2 * bits)), align=1
+        )
+        halves = word, builder.lshr(word, word.type(bits))  # Numba's CPUs are all little-endian
+        kind = context.get_value_type(array.dtype)
+        values = [builder.bitcast(builder.trunc(half, ir.IntType(bits)), kind) for half in halves]
+        return context.make_tuple(builder, two, values)
+
+    return two(array, types.intp), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Asks for array[at] to be brought near, without waiting. Any place may be named."""
 
