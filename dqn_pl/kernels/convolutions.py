@@ -26,7 +26,7 @@ from dqn_pl.kernels.sparse import (
     transpose,
 )
 from dqn_pl.kernels.threads import claimed
-from dqn_pl.kernels.vectors import load, lowest_bit, nonzero_bits, relu, store
+from dqn_pl.kernels.vectors import SQUARE, load, lowest_bit, nonzero_bits, relu, store
 from dqn_pl.kernels.workspace import GROUP, REFERENCE, Layer, Screen
 
 Layers = tuple[Layer, ...]
@@ -144,13 +144,15 @@ def _pass_through(layers: Layers, slot: int, samples: int) -> None:
 def _take_weights(layer: Layer, weight: Array, bias: Array) -> None:
     """Also makes the reference a blank input, whose z is the bias and which activates nothing."""
     channels, inputs, weights = layer.channels, len(layer.rows), layer.weights
-    transposed = layer.weight_gradients[0]  # which is free until the backward pass
+    strip = layer.weight_gradients[0][: SQUARE * channels]  # free until the backward pass
     if len(weight) < len(weights):
-        clear(transposed, 0, len(transposed))
+        clear(strip, 0, len(strip))
         clear(weights, 0, len(weights))
-    transpose(transposed, 0, channels, weight, 0, inputs, len(bias), inputs)
-    for i in range(inputs):
-        _copy_row(weights, layer.rows[i], transposed, i, channels)
+    for first in range(0, inputs, SQUARE):
+        count = min(SQUARE, inputs - first)
+        transpose(strip, 0, channels, weight, first, inputs, len(bias), count)
+        for i in range(count):
+            _copy_row(weights, layer.rows[first + i], strip, i, channels)
     for pair in range(len(layer.additions)):
         _add_row(weights, layer.additions[pair, 0], layer.additions[pair, 1], channels)
     for c in range(channels):

@@ -24,11 +24,11 @@ np.empty(31 * 2**20, np.uint8)
 
 
 def _array(tensor: Tensor) -> Array:
-    return tensor.detach().contiguous().numpy()
+    return np.ascontiguousarray(tensor.detach().numpy())
 
 
 def _flat(tensors: Sequence[Tensor]) -> tuple[Array, ...]:
-    return tuple(_array(tensor).reshape(-1) for tensor in tensors)
+    return tuple(tensor.detach().numpy().ravel() for tensor in tensors)
 
 
 def _gradients_to_differentiate(
@@ -104,13 +104,13 @@ def _convolve(
         workspace = spares.pop()
     except IndexError:
         workspace = lay_out(*layout)
-    maps = parameters[0].new_empty(batch, *sides, workspace[1][-1].channels)
+    maps = np.empty((batch, *sides, workspace[1][-1].channels), np.float32)
     reference, scale = np.empty_like(pixels[:1]), np.float32(screens.scale)
     given = _flat(parameters), pixels, background, scale
     convolutions.forward_reference(*workspace, *given, reference)
-    given = pixels, reference[0], scale, maps.numpy().reshape(batch, -1)
+    given = pixels, reference[0], scale, maps.reshape(batch, -1)
     share(convolutions.forward_samples, math.ceil(batch / GROUP), *workspace, *given)
-    return maps, workspace, spares
+    return torch.from_numpy(maps), workspace, spares
 
 
 def _plain_convolutions(

@@ -137,7 +137,7 @@ def multiply(
 
 @routine
 def _by_column(x: Changes, block: int, ends: Array, rows: Array, values: Array) -> None:
-    """A counting sort of one block's entries. Column i then has those from `ends[i]` to the next."""
+    """A counting sort of one block's entries. Column i's then go from `ends[i]` to the next."""
     starts = x.starts[block]
     clear(ends, 0, len(ends))
     for entry in range(starts[0], starts[-1]):

@@ -39,7 +39,9 @@ def weights(*shapes):
 
 
 def filters(layers):
-    return weights(*((each.outputs, each.inputs, each.window, each.window) for each in layers))
+    """Whole numbers, so that sums are exact, and rounding never decides whether a unit fires."""
+    shapes = ((each.outputs, each.inputs, each.window, each.window) for each in layers)
+    return [torch.randint_like(tensor, -1, 2).requires_grad_() for tensor in weights(*shapes)]
 
 
 def plain_convolutions(given, layers, parameters):
@@ -82,7 +84,7 @@ def test_convolutions_from_still_screens_to_noise(layers, batch, moving, centred
 
 
 def test_convolutions_of_floats():
-    pixels = screens(6, 4, 0.001) * (1 + torch.arange(6).view(-1, 1, 1, 1) // 4 / 7)
+    pixels = screens(6, 4, 0.001) * (1 + torch.arange(6).view(-1, 1, 1, 1) // 4 / 2)
     check_convolutions(Screens(pixels, pixels[0].flip(1), 1 / 128), NATURE)
 
 
