@@ -20,7 +20,7 @@ from dqn_pl.report.blocks import Block, Chart, Table, Value
 from dqn_pl.report.comparison import Comparison, gather
 from dqn_pl.report.curves import EVALUATION_SCORE
 from dqn_pl.report.figures import Figures
-from dqn_pl.report.lines import mean_lines, smoothed
+from dqn_pl.report.lines import mean_lines
 from dqn_pl.report.quantities import counts, game_title, listed
 from dqn_pl.report.style import paper_style
 from dqn_pl.report.tuning import tuning_section
@@ -101,7 +101,7 @@ def evaluations(folders: list[Path]) -> Iterator[Table]:
 
 def final_scores(folders: list[Path]) -> Iterator[str | Table]:
     only = comparison(folders)
-    return sections.final_scores(only, scores.final_values(only))
+    return sections.final_scores(only, scores.final_values(only.ours))
 
 
 def learning_curves(folders: list[Path]) -> Iterator[Chart]:
@@ -113,7 +113,7 @@ def learning_curves(folders: list[Path]) -> Iterator[Chart]:
 def _drawn(
     name: str, subject: str, only: Comparison, metrics: list[str], options: Options
 ) -> Chart:
-    lines = mean_lines(smoothed(only, metrics, options), options)
+    lines = mean_lines(only, metrics, options)
     return Figures(only, options).of_metrics(name, subject, metrics, lines)
 
 

@@ -30,34 +30,21 @@ _TABLE_3 = {
 class Square:
     keys: tuple[str, str]
     corners: dict[Switches, str]  # the variants' labels
-    beside: dict[str, Switches]  # other agents, such as PQN, and how their switches stand
-
-    @property
-    def is_natures(self) -> bool:
-        return self.keys == tuple(SWITCH_NAMES)
 
 
 def find_square(runs: pd.DataFrame) -> Square | None:
     """Among one game's variants, the only four that cross two switches and agree in all else."""
-    cells = runs.groupby("label", sort=False)[["family", "params", "tuned", "config"]].first()
-    switches = {
-        k: None for params in cells.params for k, v in params.items() if isinstance(v, bool)
-    }
+    cells = runs.groupby("label", sort=False)[["family", "params", "tuned"]].first()
+    switches = {k: v for one in cells.params for k, v in one.items() if isinstance(v, bool)}
     squares = []
     for keys in itertools.combinations(sorted(switches, key=lambda k: k != "replay.enabled"), 2):
         alike: dict[tuple[str, str], dict[Switches, str]] = {}
-        for label, family, params, tuned, _ in cells.itertuples():
+        for label, family, params, tuned in cells.itertuples():
             if all(isinstance(params.get(key), bool) for key in keys):
                 all_else = cell_key({k: v for k, v in params.items() if k not in (*keys, *tuned)})
                 alike.setdefault((family, all_else), {})[params[keys[0]], params[keys[1]]] = label
-        squares += [Square(keys, corners, {}) for corners in alike.values() if len(corners) == 4]
-    if len(squares) != 1:
-        return None
-    (square,) = squares
-    if square.is_natures:
-        for label, config in cells.config.drop(list(square.corners.values())).dropna().items():
-            square.beside[label] = config.replay.enabled, config.model.target_network
-    return square
+        squares += [Square(keys, corners) for corners in alike.values() if len(corners) == 4]
+    return squares[0] if len(squares) == 1 else None
 
 
 def square_tables(square: Square, runs: pd.DataFrame, values: Values) -> Iterator[Table]:
@@ -65,12 +52,9 @@ def square_tables(square: Square, runs: pd.DataFrame, values: Values) -> Iterato
     title, corners = game_title(game), runs[runs.label.isin(square.corners.values())]
     down, across = (SWITCH_NAMES.get(key, key) for key in square.keys)
     scores = {switches: values[label, title] for switches, label in square.corners.items()}
-    notes = []
-    if square.beside:
-        notes.append("The agents below the square differ from it in other ways too.")
-    paper = published.table("nature2015_table3_ablation").get(game)
-    if paper and square.is_natures and corners.is_papers_game.all():
-        notes.append(NATURE_ABLATIONS.format(3))
+    paper, note = published.table("nature2015_table3_ablation").get(game), ""
+    if paper and square.keys == tuple(SWITCH_NAMES) and corners.is_papers_game.all():
+        note = NATURE_ABLATIONS.format(3)
         for switches, value in scores.items():
             theirs = f"paper: {paper[_TABLE_3[switches]]}"
             scores[switches] = replace(value, notes=(*value.notes, theirs))
@@ -78,11 +62,8 @@ def square_tables(square: Square, runs: pd.DataFrame, values: Values) -> Iterato
     rows: list[list[str | Value]] = [
         [f"{down} {word}", scores[on, True], scores[on, False]] for on, word in ON_OR_OFF.items()
     ]
-    for label, (first, second) in square.beside.items():
-        row = [values[label, title] if second == on else "" for on in ON_OR_OFF]
-        rows.append([f"{label} ({down} {ON_OR_OFF[first]})", *row])
     columns = ["", f"{across} on", f"{across} off"]
-    yield Table(f"Final score on {title}", columns, rows, " ".join(notes))
+    yield Table(f"Final score on {title}", columns, rows, note)
     if corners.budget[corners.final_score.notna()].nunique() == 1:
         yield _effects(square, by_seed(corners), (down, across), title)
 

@@ -64,14 +64,13 @@ def of_runs(runs: pd.DataFrame) -> Iterator[Table]:
             for variant, settings in known.groupby("variant", sort=False).settings
         ]
         yield Table("Config keys that differ", ["Variant", *keys], rows)
-    if remarks := runs.loc[runs.remark != "", ["path", "state", "remark"]].to_numpy().tolist():
-        yield Table("Runs that failed or were left out", ["Run", "State", "Why"], remarks)
     rows = []
     for run in runs.itertuples():
         tags = run.config.wandb.tags if run.config else []
         name = Value(run.variant, (Path(run.path).name, *tags))
         scores = ["-" if math.isnan(s) else number(s) for s in (run.final_score, run.best_score)]
-        rows.append([name, run.game, str(run.seed), run.state, f"{run.agent_steps:,}", *scores])
+        state = f"{run.state}: {run.remark}" if run.remark else run.state
+        rows.append([name, run.game, str(run.seed), state, f"{run.agent_steps:,}", *scores])
     columns = ["Variant", "Game", "Seed", "State", "Steps", "Final score", "Best agent"]
     thinned = "Long runs' training curves are drawn from evenly spaced rows of their records."
     yield Table("Every run", columns, rows, thinned if runs.is_thinned.any() else "")

@@ -9,15 +9,7 @@ from dqn_pl.report.comparison import Comparison
 from dqn_pl.report.curves import EVALUATION_SCORE, TRAINING_SCORE
 from dqn_pl.report.lines import LINE
 from dqn_pl.report.options import Options
-from dqn_pl.report.quantities import (
-    CLOCKS,
-    counts,
-    game_title,
-    listed,
-    metric_label,
-    on_clock,
-    quoted,
-)
+from dqn_pl.report.quantities import CLOCKS, counts, game_title, listed, metric_label, on_clock
 
 _BANDS = {
     "range": ", in a band from the lowest seed to the highest",
@@ -32,9 +24,7 @@ def subject(metric: str, games: Sequence[str]) -> str:
     return f"{metric_label(metric)} on {where}"
 
 
-def of_one_metric(
-    comparison: Comparison, metric: str, lines: pd.DataFrame, options: Options
-) -> str:
+def of_metric(comparison: Comparison, metric: str, lines: pd.DataFrame, options: Options) -> str:
     sentences = [f"{subject(metric, comparison.games)} against {CLOCKS[options.clock][0].lower()}."]
     if metric == EVALUATION_SCORE:
         sentences.append(f"Episodes are played under these rules: {comparison.rules}.")
@@ -55,9 +45,7 @@ def of_lines(lines: pd.DataFrame, options: Options) -> str:
         sentences = [f"Each line is the mean of {counts(seeds.max())} seeds{_BANDS[options.band]}."]
     sentences += windows(lines, options)
     if (seeds.min() < seeds.max()).any():
-        sentences.append(
-            "Where the number of seeds n changes, it is marked; fewer make a thinner line."
-        )
+        sentences.append("A line is thinner where some of its seeds have no value.")
     return " ".join(sentences)
 
 
@@ -75,29 +63,18 @@ def baseline_rules(comparison: Comparison, shown: pd.DataFrame) -> Iterator[str]
         configs = comparison.ours.config[comparison.ours.game.isin(games)].dropna()
         yield from dopamine.in_a_caption(configs)
     for source, read in theirs[theirs.baseline != "dopamine"].groupby("path", sort=False):
-        names = listed(quoted(read.label))
+        names = listed(f"“{label}”" for label in read.label)
         yield f"{source} gives {names}, but not the protocol, which may differ from ours."
         if "wandb step" in set(read.baseline):
-            yield (
-                "Its x axis, W&B's Step, is taken for agent steps, which is true only if the"
-                " program logged it so."
-            )
+            yield "W&B's Step is taken for agent steps, which is true only if it was logged so."
 
 
-def not_drawn(
-    comparison: Comparison, metric: str, points: pd.DataFrame, lines: pd.DataFrame, clock: str
-) -> Iterator[str]:
-    """A sentence for the variants that a figure lacks."""
-
-    def names(rows: pd.DataFrame) -> set[str]:
-        pairs = rows[["label", "game"]].drop_duplicates().itertuples(index=False)
-        return {f"“{label}” on {game}" for label, game in pairs}
-
-    # A trial that has not begun is counted as waiting elsewhere.
-    runs = comparison.shown
-    begun = runs[runs.config.notna() | runs.baseline.ne("")]
-    timed = " with its wall time" if clock == "time" else ""
-    if len(points) and (lacking := names(begun) - names(points)):
-        yield f"Not drawn, because there is no {metric}{timed}: {listed(sorted(lacking))}."
-    if outside := names(points) - names(lines):
-        yield f"Not drawn, because --range holds no point: {listed(sorted(outside))}."
+def not_drawn(comparison: Comparison, metric: str, lines: pd.DataFrame) -> Iterator[str]:
+    drawn = set(zip(lines.label, lines.game, strict=True))
+    lacking = [
+        f"“{run.label}” on {run.game}"
+        for run in comparison.shown.itertuples()
+        if (run.config or run.baseline) and (run.label, run.game) not in drawn
+    ]
+    if lacking and drawn:
+        yield f"Not drawn, for lack of {metric} on this axis and range: {listed(lacking)}."

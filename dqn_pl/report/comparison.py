@@ -8,9 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from dqn_pl.agent.protocols import Protocol
-from dqn_pl.report import selection
 from dqn_pl.report.baselines import with_baselines
-from dqn_pl.report.options import Options
+from dqn_pl.report.options import Options, check_metrics, choose_variants
 from dqn_pl.report.quantities import listed, quoted
 from dqn_pl.report.reading import as_tables, read_folders
 from dqn_pl.report.variants import name_variants
@@ -66,11 +65,11 @@ def gather(folders: Sequence[Path], options: Options) -> Evidence:
         compared, curves, notes = with_baselines(runs, curves, options.baselines)
     compared = compared[compared.is_compared]
     if options.variants:
-        chosen = selection.choose_variants(compared, options.variants, options.labels)
+        chosen = choose_variants(compared, options)
         if others := quoted(compared.label.drop(chosen.index)):
             notes.append(f"--variants leaves out {listed(others)}.")
         compared = chosen
-    selection.check_metrics(compared, options.metrics)
+    check_metrics(compared, options.metrics)
     return Evidence(runs, curves, sweeps, _compare(compared, curves), notes)
 
 
@@ -79,14 +78,10 @@ def _compare(runs: pd.DataFrame, curves: pd.DataFrame) -> list[Comparison]:
     runs = runs.sort_values("label", key=lambda label: label.factorize()[0], kind="stable")
     ours = runs[runs.baseline == ""]
     # A trial that has not begun has no protocol, and goes with its cell's runs, or its sweep's.
-    protocols = ours.groupby(["variant", "game"]).protocol.transform("first")
-    protocols = protocols.where(
-        protocols.notna(), ours.groupby("study").protocol.transform("first")
-    )
+    of_cell = ours.groupby(["variant", "game"]).protocol.transform("first")
+    of_study = ours.groupby("study").protocol.transform("first")
     comparisons = []
-    for protocol, alike in ours.groupby(protocols, sort=False):
-        beside = runs.baseline.ne("") & runs.game.isin(alike.game)
-        comparisons.append(
-            Comparison(protocol, runs[runs.index.isin(alike.index) | beside], curves)
-        )
+    for protocol, alike in ours.groupby(of_cell.where(of_cell.notna(), of_study), sort=False):
+        is_in = runs.index.isin(alike.index) | (runs.baseline.ne("") & runs.game.isin(alike.game))
+        comparisons.append(Comparison(protocol, runs[is_in], curves))
     return comparisons

@@ -13,6 +13,7 @@ from dqn_pl.runs.metrics import read_metrics
 
 TRAINING_SCORE, EVALUATION_SCORE, FINAL_SCORE = "train/score", "eval/score_mean", "final_score"
 PER_EPISODE = TRAINING_SCORE, "train/game_steps", "train/success"
+CSV_COLUMNS = ["variant", "game", "seed", "metric", "agent_steps", "value"]  # of curves.csv
 _CLOCKS = ["agent_steps", "frames", "updates", "wall_seconds"]
 _EPISODES_PER_LOSS_ROW = 8  # a row of loss is a mean already, so fewer are needed
 
@@ -60,11 +61,6 @@ def tidy(rows: list[dict[str, Any]]) -> pd.DataFrame:
     metrics = wide.columns.drop(_CLOCKS, errors="ignore")
     values = wide[metrics].to_numpy(float).T
     metric, row = np.isfinite(values).nonzero()
-    return pd.DataFrame(
-        {
-            "metric": pd.Categorical.from_codes(metric, metrics.astype(object)),
-            "agent_steps": steps[row],
-            "wall_seconds": seconds[row],
-            "value": values[metric, row],
-        }
-    )
+    long = pd.DataFrame({"agent_steps": steps[row], "wall_seconds": seconds[row]})
+    names = pd.Categorical.from_codes(metric, metrics.astype(object))
+    return long.assign(metric=names, value=values[metric, row])

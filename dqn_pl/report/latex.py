@@ -3,7 +3,6 @@
 import re
 import string
 import textwrap
-import unicodedata
 from collections import Counter
 
 import pandas as pd
@@ -27,12 +26,10 @@ _ESCAPES = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "*": "{*}",
     "ε": r"$\varepsilon$",
     "λ": r"$\lambda$",
-    "Λ": r"$\Lambda$",
+    "α": r"$\alpha$",
+    "γ": r"$\gamma$",
     "−": "$-$",
 }
-_SET_BY_EVERY_ENGINE = "ßæÆœŒøØłŁ–—‘’×±°µ"
-_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c]|[cCsS]\u0327")
-_GREEK = "αβγδζηθικμνξπρστυφχψωΓΔΘΞΠΣΦΨΩ"  # those that LaTeX names as Unicode does
 _HEADING_LETTERS, _NAME_LETTERS = 18, 40
 _WIDE_INCHES = 5
 # Shrinks what follows if it is too wide, and then if it is too tall.
@@ -41,22 +38,8 @@ _FIT_HEIGHT = r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight0.8\textheight\e
 
 
 def escape(text: str) -> str:
-    letters = map(_letter, unicodedata.normalize("NFC", " ".join(text.split())))
-    return re.sub(r"-(?=-)", "-{}", "".join(letters))  # two would join into a dash
-
-
-def _letter(letter: str) -> str:
-    if letter in _ESCAPES:
-        return _ESCAPES[letter]
-    if letter in _GREEK:
-        name = unicodedata.name(letter).split()[-1]
-        return f"$\\{name.title() if letter.isupper() else name.lower()}$"
-    accented = letter < "\u0180" and _ACCENTED.fullmatch(unicodedata.normalize("NFD", letter))
-    if " " <= letter <= "~" or letter in _SET_BY_EVERY_ENGINE or accented:
-        return letter
-    code = f"{{[}}U+{ord(letter):04X}]"
-    # pdfLaTeX stops at a letter that it has no font for; XeLaTeX and LuaLaTeX define \Umathcode.
-    return rf"\ifdefined\Umathcode {letter}\else {code}\fi{{}}" if letter.isprintable() else code
+    escaped = " ".join(text.split()).translate(str.maketrans(_ESCAPES))
+    return re.sub(r"-(?=-)", "-{}", escaped)  # two would join into a dash
 
 
 def _wrapped(text: str, letters: int, side: str) -> str:

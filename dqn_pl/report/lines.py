@@ -15,28 +15,31 @@ from dqn_pl.report.options import Options
 # The columns that pick out a figure's line, one seed's curve, and a point on that curve.
 LINE, _CURVE, _POINT = ["game", "metric", "label"], ["run", "metric"], ["run", "metric", "x"]
 _WINDOWS, _FEWEST_WINDOWS = 50, 8  # along a curve, by default
-_EPISODES_IN_A_WINDOW = 6  # one episode's score is mostly noise
+_ROWS_IN_A_WINDOW = 6  # one episode's score is mostly noise
 _FEWEST_ITERATIONS = 2  # below this many, ours are not averaged over Dopamine's iterations
-_MOST_POINTS = 4000
 _OVERSHOOT = 1.001  # a run with several environments ends a few steps past its budget
 
 
-def smoothed(comparison: Comparison, metrics: Sequence[str], options: Options) -> pd.DataFrame:
-    """Each seed's points: run, x and value, with its game, metric, label, baseline and window."""
-    rows = _rows_on_the_axis(comparison, metrics, options.clock)
-    logged = rows[~rows.is_final].assign(window=float(options.smooth or 0))
-    if options.smooth is None:
-        for _, panel in logged.groupby(["game", "metric"]):
-            logged.loc[panel.index, "window"] = _default_window(panel, options)
-    points = _window_means(logged)
-    # A seed whose last episode was still going keeps its value to its end.
-    last = points.groupby(_CURVE).tail(1)
-    points = _in_order(points, last.assign(x=last.end), rows[rows.is_final].assign(window=0.0))
-    if options.clock == "time":  # a finished seed keeps its final score while slower ones go on
-        last = points.groupby(_CURVE).tail(1)
-        slowest = last.groupby(LINE).x.transform("max")
-        points = _in_order(points, last.assign(x=slowest)[last.is_final])
-    return points[["run", *LINE, "baseline", "window", "x", "value"]]
+def mean_lines(comparison: Comparison, metrics: Sequence[str], options: Options) -> pd.DataFrame:
+    """A row for each drawn point: its line, x, seeds, mean, margin, low, high and window."""
+    points = _smoothed(_rows_on_the_axis(comparison, metrics, options.clock), options)
+    aligned = [
+        _on_one_axis(line).assign(**dict(zip(LINE, key, strict=True)))
+        for key, line in points.groupby(LINE, sort=False)
+    ]
+    seeds = pd.concat(aligned or [points]).groupby([*LINE, "x"], sort=False).value
+    lines = seeds.agg(seeds="count", mean="mean", low="min", high="max").reset_index()
+    lines["margin"] = half_width(seeds.std().to_numpy(), lines.seeds)
+    if options.band == "ci":
+        lines["low"], lines["high"] = lines["mean"] - lines.margin, lines["mean"] + lines.margin
+    lines.loc[lines.seeds < 2, ["low", "high"]] = np.nan
+    lines = lines.join(points.groupby(LINE)[["baseline", "window"]].max(), on=LINE)
+
+    # Unless a range is given, a panel shows all of our runs, and enough of a baseline for a line.
+    is_needed = lines.baseline.eq("") | (lines.groupby(LINE).cumcount() < 2)
+    reach = lines.x.where(is_needed).groupby([lines.game, lines.metric]).transform("max")
+    start, end = options.range or (0, reach)
+    return lines[(lines.x >= start) & (lines.x <= end * _OVERSHOOT)]
 
 
 def _rows_on_the_axis(comparison: Comparison, metrics: Sequence[str], clock: str) -> pd.DataFrame:
@@ -61,27 +64,31 @@ def _on_clock(rows: pd.DataFrame, clock: str) -> pd.Series:
     return rows.agent_steps * (rows.frame_skip if clock == "frames" else 1.0)
 
 
-def _in_order(*parts: pd.DataFrame) -> pd.DataFrame:
-    """Where parts have the same point, the later one counts."""
-    points = pd.concat(parts).drop_duplicates(_POINT, keep="last")
-    return points.sort_values(_POINT, ignore_index=True)
+def _smoothed(rows: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """Each seed's points, in order. A final score is never averaged with others."""
+    logged = rows[~rows.is_final].assign(window=float(options.smooth or 0))
+    if options.smooth is None:
+        for _, panel in logged.groupby(["game", "metric"]):
+            logged.loc[panel.index, "window"] = _default_window(panel, options)
+    points, finals = _window_means(logged), rows[rows.is_final].assign(window=0.0)
+    # A seed whose last episode was still going keeps its value to its end.
+    last = points.groupby(_CURVE).tail(1)
+    parts = [points, last.assign(x=last.end), finals]
+    if options.clock == "time":  # a finished seed keeps its final score while slower ones go on
+        parts.append(finals.assign(x=rows.groupby(LINE).x.transform("max")[finals.index]))
+    return pd.concat(parts).drop_duplicates(_POINT, keep="last").sort_values(_POINT)
 
 
 def _default_window(panel: pd.DataFrame, options: Options) -> float:
-    """A round width that gives about fifty points, or fewer if episodes are scarce."""
+    """A round width that gives about fifty points, or fewer if rows are scarce."""
     ours = panel[panel.baseline == ""]
     leading = panel if ours.empty else ours
     start, end = options.range or (0, math.inf)
     end = min(end, leading.end.max())
     longest = max(leading.run[leading.x.between(start, end)].value_counts(), default=0)
-    windows = _WINDOWS
-    if panel.metric.iloc[0] in PER_EPISODE:
-        windows = min(_WINDOWS, max(_FEWEST_WINDOWS, longest // _EPISODES_IN_A_WINDOW))
-    elif longest <= _WINDOWS:
+    if end <= start or (longest <= _WINDOWS and panel.metric.iloc[0] not in PER_EPISODE):
         return 0
-    if end <= start:
-        return 0
-    width = (end - start) / windows
+    width = (end - start) / np.clip(longest // _ROWS_IN_A_WINDOW, _FEWEST_WINDOWS, _WINDOWS)
     power = 10.0 ** math.floor(math.log10(width))
     width = next(power * factor for factor in (1, 2, 2.5, 5, 10) if power * factor >= width)
     iteration = dopamine.ITERATION_STEPS * (dopamine.FRAME_SKIP if options.clock == "frames" else 1)
@@ -104,46 +111,12 @@ def _window_means(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(value=rows.groupby(_POINT).value.transform("mean")).drop_duplicates(_POINT)
 
 
-def values_at(points: pd.DataFrame, x: np.ndarray) -> pd.DataFrame:
-    """One line's seeds at these x. A seed counts from its first point to its last."""
-    seeds = [seed for _, seed in points.groupby("run")]
+def _on_one_axis(line: pd.DataFrame) -> pd.DataFrame:
+    """Each seed's value at every x of the line, from the seed's first point to its last."""
+    x, seeds = np.unique(line.x), [seed for _, seed in line.groupby("run")]
+    # Seeds log their first rows at slightly different points, and the line waits for them all.
+    all_begun = max(seed.x.iloc[0] for seed in seeds)
+    if all_begun < max(x[-1] / _FEWEST_WINDOWS, min(seed.x.head(2).max() for seed in seeds)):
+        x = x[x >= all_begun]
     values = [np.interp(x, seed.x, seed.value, left=np.nan, right=np.nan) for seed in seeds]
     return pd.DataFrame({"x": np.tile(x, len(seeds)), "value": np.concatenate(values)})
-
-
-def mean_lines(points: pd.DataFrame, options: Options) -> pd.DataFrame:
-    """The points that are drawn: game, metric, label, window, x, seeds, mean, low and high."""
-    aligned = [
-        values_at(line, _axis(line)).assign(**dict(zip(LINE, key, strict=True)))
-        for key, line in points.groupby(LINE, sort=False)
-    ]
-    seeds = pd.concat(aligned or [points]).groupby([*LINE, "x"], sort=False).value
-    lines = seeds.agg(seeds="count", mean="mean", low="min", high="max", std="std").reset_index()
-    if options.band == "ci":
-        margin = half_width(lines["std"], lines.seeds)
-        lines["low"], lines["high"] = lines["mean"] - margin, lines["mean"] + margin
-    lines.loc[lines.seeds < 2, ["low", "high"]] = np.nan
-    lines = lines.join(points.groupby(LINE)[["baseline", "window"]].max(), on=LINE)
-
-    start, end = options.range or (0, _reach(lines))
-    return lines[(lines.x >= start) & (lines.x <= end * _OVERSHOOT)].drop(columns="std")
-
-
-def _axis(line: pd.DataFrame) -> np.ndarray:
-    """The x at which a line's seeds are averaged."""
-    x, seeds = np.unique(line.x), line.groupby("run").x
-    # Seeds log their first rows at slightly different points, and the line waits for them all.
-    all_begun, second = seeds.first().max(), seeds.nth(1).min()
-    if all_begun < np.nanmax([second, x[-1] / _FEWEST_WINDOWS]):
-        x = x[x >= all_begun]
-    if len(x) > _MOST_POINTS and seeds.ngroups > 1:
-        x = np.union1d(x[:: len(x) // _MOST_POINTS + 1], seeds.last())
-    return x
-
-
-def _reach(lines: pd.DataFrame) -> pd.Series:
-    """For each point, where its panel ends: it shows our runs, and enough of each baseline."""
-    panels, is_ours = [lines.game, lines.metric], lines.baseline == ""
-    has_ours = is_ours.groupby(panels).transform("any")
-    is_needed = is_ours | ~has_ours | (lines.groupby(LINE).cumcount() < 2)
-    return lines.x.where(is_needed).groupby(panels).transform("max")

@@ -1,31 +1,21 @@
-"""Who scored what, and whether the seeds support a winner."""
+"""Who scored what, what their runs found, and whether the seeds support a winner."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from dqn_pl.agent.estimates import Estimate, mean_interval
+from dqn_pl.agent.estimates import Estimate, half_width, mean_interval
 from dqn_pl.report import captions
+from dqn_pl.report import quantities as words
 from dqn_pl.report.blocks import Table, Value
 from dqn_pl.report.comparison import Comparison
-from dqn_pl.report.curves import EVALUATION_SCORE, FINAL_SCORE
-from dqn_pl.report.findings import beside_a_score
-from dqn_pl.report.lines import values_at
 from dqn_pl.report.options import Options
-from dqn_pl.report.quantities import (
-    counts,
-    game_title,
-    keeping_apart,
-    listed,
-    metric_name,
-    on_clock,
-    rounded,
-    signed,
-)
+from dqn_pl.report.quantities import counts, game_title, keeping_apart, listed
+from dqn_pl.runs.findings import PHRASES
 from dqn_pl.runs.study import cell_label
-from dqn_pl.support import terminal
+from dqn_pl.support.terminal import number, plural
 
 Values = dict[tuple[str, str], Value]  # by variant and column
 
@@ -40,55 +30,59 @@ def score_table(title: str, values: Values, note: str = "") -> Table:
     return Table(title, ["Variant", *columns], rows, note)
 
 
-def _mean(values: pd.Series, write: Callable[[float], str], *notes: str) -> Value:
-    """Over the seeds that have a value."""
-    values = values.dropna()
-    notes = terminal.plural(len(values), "seed"), *filter(None, notes)
-    if values.empty:
-        return Value("no score", notes[1:])
-    mean, interval = estimate = mean_interval(values.tolist())
-    margin = terminal.number(interval[1] - mean) if interval else ""
-    return replace(Value.of(estimate, write, *notes), margin=margin)
+def _mean(
+    mean: float, margin: float, seeds: int, write: Callable[[float], str], *notes: str
+) -> Value:
+    notes = tuple(filter(None, notes))
+    if not seeds:
+        return Value("no score", notes)
+    value = Value(write(mean), (plural(seeds, "seed"), *notes))
+    if math.isnan(margin):
+        return value
+    interval = f"{write(mean - margin)} to {write(mean + margin)}"
+    return replace(value, interval=interval, margin=number(margin))
 
 
-def _final_value(cell: pd.DataFrame, write: Callable[[float], str], *notes: str) -> Value:
-    """With what became of its seeds."""
-    others = cell.state[cell.state != "finished"].value_counts(sort=False)
-    states = ", ".join(f"{count} {state}" for state, count in others.items())
-    return replace(_mean(cell.final_score, write, states, *notes), findings=beside_a_score(cell))
-
-
-def final_values(comparison: Comparison) -> Values:
-    """The last agents' scores, and the baselines' evaluations at the nearest step to ours."""
-    runs = pd.concat([comparison.ours, _baseline_scores(comparison)])
-    runs = runs.loc[comparison.shown.index.intersection(runs.index, sort=False)]
-    budgets_differ = comparison.ours.budget[comparison.ours.final_score.notna()].nunique() > 1
-    values = {}
+def final_values(runs: pd.DataFrame) -> Values:
+    """The last agents' scores, with what became of each variant's seeds."""
+    budgets_differ, values = runs.budget[runs.final_score.notna()].nunique() > 1, {}
     for game, played in runs.groupby("game", sort=False):
         cells = played.groupby("label", sort=False)
         write = keeping_apart(cells.final_score.mean().dropna())
         for label, cell in cells:
-            first, steps = cell.iloc[0], counts(cell.scored_steps[cell.final_score.notna()], "step")
-            when = f"after {steps}" if budgets_differ and cell.final_score.notna().any() else ""
-            if first.baseline:
-                when = f"its evaluation at {steps}"
-            tuned = cell_label(rounded(first.tuned) if first.candidates else first.tuned)
-            values[label, game_title(game)] = _final_value(cell, write, tuned, when)
+            first, scores = cell.iloc[0], cell.final_score.dropna()
+            others = cell.state[cell.state != "finished"].value_counts(sort=False)
+            notes = [", ".join(f"{count} {state}" for state, count in others.items())]
+            notes.append(
+                cell_label(words.rounded(first.tuned) if first.candidates else first.tuned)
+            )
+            if budgets_differ and len(scores):
+                notes.append(f"after {counts(cell.scored_steps[scores.index], 'step')}")
+            margin = float(half_width(scores.std(), len(scores)))
+            value = _mean(scores.mean(), margin, len(scores), write, *notes)
+            values[label, game_title(game)] = replace(value, findings=findings_in_brief(cell))
     return values
 
 
-def _baseline_scores(comparison: Comparison) -> pd.DataFrame:
-    theirs, curves = comparison.shown[comparison.shown.baseline != ""], comparison.curves
-    rows = curves[curves.run.isin(theirs.index)]
-    rows = rows[rows.metric.isin([EVALUATION_SCORE, FINAL_SCORE])]
-    budgets = theirs.game.map(comparison.ours.groupby("game").budget.max())
-    rows = rows.assign(
-        distance=(rows.agent_steps - rows.run.map(budgets)).abs(),
-        is_periodic=rows.metric != FINAL_SCORE,
+def _findings(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each, with its run's label, game and seed."""
+    rows = [run._asdict() | finding for run in runs.itertuples() for finding in run.findings]
+    return pd.DataFrame(rows, columns=["label", "game", "seed", "kind", "agent_steps", "message"])
+
+
+def findings_in_brief(cell: pd.DataFrame) -> tuple[str, ...]:
+    """Such as `values diverged in 3 of 3 seeds, by step 40,000`."""
+    return tuple(
+        f"{PHRASES[kind]} in {found.seed.nunique()} of {plural(len(cell), 'seed')},"
+        f" by step {found.agent_steps.max():,}"
+        for kind, found in _findings(cell).groupby("kind", sort=False)
     )
-    nearest = rows.sort_values(["distance", "is_periodic"]).groupby("run").first()
-    scored = theirs.loc[nearest.index]
-    return scored.assign(final_score=nearest.value, scored_steps=nearest.agent_steps.astype(int))
+
+
+def findings_explained(runs: pd.DataFrame) -> Iterator[str]:
+    """The first of each kind, whose message names the cause and the key to try."""
+    for one in _findings(runs).drop_duplicates("kind").itertuples():
+        yield f"“{one.label}” on {game_title(one.game)}, seed {one.seed}: {one.message}"
 
 
 def method(comparison: Comparison) -> str:
@@ -100,13 +94,13 @@ def method(comparison: Comparison) -> str:
     sentences = [
         f"A run's score is its last agent's mean over {counts(scored.episodes, 'episode')}"
         f" ({comparison.rules}), after {counts(scored.scored_steps, 'step')} in {environments}.",
-        _interval(scored.groupby(["label", "game"]).size().max(), "seeds"),
+        _interval(scored.groupby(["label", "game"]).size().max()),
     ]
     if len(comparison.shown) < len(comparison.runs):
         keys = listed(key for tuned in scored.tuned for key in tuned)
         sentences.append(
             f"Each variant is shown at its best {keys}, chosen on these same seeds, which"
-            " flatters it a little."
+            " flatters it a little. table.csv has every value that was tried."
         )
     if len(searched := scored[scored.candidates > 0]):
         seeds = counts(searched.groupby(["label", "game"]).size(), "fresh seed")
@@ -119,10 +113,10 @@ def method(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
-def _interval(most_seeds: int, which: str) -> str:
+def _interval(most_seeds: int) -> str:
     if most_seeds < 2:
         return "Each value is one seed's, so it has no interval."
-    return f"Each value is a mean over {which}, with its 95% interval (Student's t)."
+    return "Each value is a mean over seeds, with its 95% interval (Student's t)."
 
 
 def by_seed(runs: pd.DataFrame) -> pd.DataFrame:
@@ -151,7 +145,7 @@ def verdict(runs: pd.DataFrame) -> str:
     if len({one[registration] for one in runs.made_from if registration in one}) > 1:
         return f"{game} was registered with different arguments, {unranked}"
     best, *others = scores.mean().sort_values(ascending=False).index
-    findings = beside_a_score(runs[runs.label == best])
+    findings = findings_in_brief(runs[runs.label == best])
     warning = f" Do not rely on “{best}”, though: {listed(findings)}." if findings else ""
     for other in others:
         effect, seeds = paired_effect(scores[[best]], scores[[other]])
@@ -162,53 +156,28 @@ def verdict(runs: pd.DataFrame) -> str:
         if not (effect.excludes_zero and effect.value > 0):
             return (
                 f"{on} “{best}” has the highest mean, but {seeds} seeds are too few to show that"
-                f" it beats “{other}”: the difference is {effect.text(signed)}.{warning}"
+                f" it beats “{other}”: the difference is {effect.text(words.signed)}.{warning}"
             )
     return f"{on} “{best}” beats every other variant, beyond the 95% interval.{warning}"
 
 
-def every_value(comparison: Comparison) -> Iterator[Table]:
-    """The cells that best_over chose from."""
-    if len(comparison.shown) == len(comparison.runs):
-        return
-    runs = comparison.runs[comparison.runs.tuned.map(bool)]
-    runs = runs.assign(tried=runs.tuned.map(cell_label))
-    tried, rows = list(runs.tried.unique()), []
-    for (game, label), rivals in runs.groupby(["game", "label"], sort=False):
-        cells = rivals.groupby("tried")
-        write = keeping_apart(cells.final_score.mean().dropna())
-        values = {value: _final_value(cell, write) for value, cell in cells}
-        rows.append([game_title(game), label, *(values.get(value, "") for value in tried)])
-    yield Table("Every value tried", ["Game", "Variant", *tried], rows)
-
-
-def read_from_curves(
-    comparison: Comparison, points: pd.DataFrame, lines: pd.DataFrame, options: Options
-) -> Table:
-    """The values of the figure's own lines, so that the two cannot disagree."""
+def read_from_curves(comparison: Comparison, lines: pd.DataFrame, options: Options) -> Table:
+    """Each drawn line's last point with all its seeds, so that table and figure cannot disagree."""
+    whole = lines[lines.seeds == lines.groupby(["label", "game"]).seeds.transform("max")]
+    ends = whole.groupby(["label", "game"]).tail(1)
+    ends = (
+        comparison.shown[["label", "game"]].drop_duplicates().merge(ends)
+    )  # in the legend's order
     metric, values = lines.metric.iloc[0], Values()
-    for game, drawn in lines.groupby("game", sort=False):
-        played = dict(list(points[points.game == game].groupby("label")))
-        for x in _points_of_training(drawn, options.clock):
-            labels = [label for label in comparison.shown.label.unique() if label in played]
-            seeds = {label: values_at(played[label], np.array([x])).value for label in labels}
-            write = keeping_apart(one.mean() for one in seeds.values() if one.count())
-            column = f"{game_title(game)} at {on_clock(x, options.clock)}"
-            values |= {(label, column): _mean(one, write) for label, one in seeds.items()}
+    for game, own in ends.groupby("game", sort=False):
+        write = keeping_apart(own["mean"])
+        for end in own.itertuples():
+            at = f"at {words.on_clock(end.x, options.clock)}"
+            values[end.label, game_title(game)] = _mean(end.mean, end.margin, end.seeds, write, at)
     note = [
         f"{captions.subject(metric, comparison.games)}, read from the learning curves.",
-        _interval(lines.seeds.max(), "the seeds that got that far"),
+        _interval(lines.seeds.max()),
         *captions.windows(lines, options),
         *captions.baseline_rules(comparison, lines),
     ]
-    return score_table(metric_name(metric), values, " ".join(note))
-
-
-def _points_of_training(lines: pd.DataFrame, clock: str) -> list[float]:
-    """The furthest that all our seeds got, and the furthest that any did."""
-    if (lines.baseline == "").any():
-        lines = lines[lines.baseline == ""]
-    whole = lines[lines.seeds == lines.groupby("label").seeds.transform("max")]
-    by_all, by_any = whole.groupby("label").x.max().min(), lines.x.max()
-    # On wall time the seeds end one by one, and the last point holds only the slowest.
-    return [by_all] if clock == "time" or by_any < 1.05 * by_all else [by_all, by_any]
+    return score_table(words.metric_name(metric), values, " ".join(note))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dqn_pl.config.identity import slug
-from dqn_pl.report import accounts, aggregates, captions, findings, scores
+from dqn_pl.report import accounts, aggregates, captions, scores
 from dqn_pl.report.ablation import find_square, square_tables
 from dqn_pl.report.blocks import Block, Chart, Section, Table
 from dqn_pl.report.comparison import Comparison, Evidence
@@ -17,7 +17,7 @@ from dqn_pl.support.errors import InputError
 
 
 def build_sections(evidence: Evidence, options: Options) -> list[Section]:
-    comparisons, runs = evidence.comparisons, evidence.runs
+    comparisons = evidence.comparisons
     every_figures = [Figures(comparison, options) for comparison in comparisons]
     if options.range and all(figures.lines.empty for figures in every_figures):
         start, end = (on_clock(x, options.clock) for x in options.range)
@@ -34,7 +34,7 @@ def build_sections(evidence: Evidence, options: Options) -> list[Section]:
     for study, manifest in evidence.sweeps.items():
         if manifest.searches:
             answers.append(tuning_section(study, manifest, options.width))
-    details.append(Section("Runs", [*findings.every_finding(runs), *accounts.of_runs(runs)]))
+    details.append(Section("Runs", [*accounts.of_runs(evidence.runs)]))
     return [section for section in answers + details if section.blocks]
 
 
@@ -49,31 +49,23 @@ def _set_apart(section: Section, under: str, suffix: str) -> None:
 
 def _result(comparison: Comparison, figures: Figures, options: Options) -> Section:
     """The headline figure and the tables. The first table is always of what the figure draws."""
-    metric, points, lines = figures.metric, figures.points, figures.lines
-    chart, values = figures.headline(), scores.final_values(comparison)
-    blocks: list[Block] = [chart]
-    blocks += captions.not_drawn(comparison, metric, points, lines, options.clock)
+    metric, lines = figures.metric, figures.lines
+    chart, values = figures.headline(), scores.final_values(comparison.ours)
+    blocks: list[Block] = [chart, *captions.not_drawn(comparison, metric, lines)]
     for_a_paper: dict[str, Table | Chart] = {"figure": chart}
 
     is_scored = comparison.ours.final_score.notna().any()
-    is_cut = options.range and (points.x[points.baseline == ""] > lines.x.max()).any()
-    if len(lines) and (metric != EVALUATION_SCORE or is_cut or not is_scored):
-        for_a_paper["curves"] = scores.read_from_curves(comparison, points, lines, options)
+    ends_at_scores = is_scored and metric == EVALUATION_SCORE and not options.range
+    if len(lines) and (lines.baseline.ne("").any() or not ends_at_scores):
+        for_a_paper["curves"] = scores.read_from_curves(comparison, lines, options)
         blocks.append(for_a_paper["curves"])
-    else:
-        blocks += captions.baseline_rules(comparison, lines)
     if is_scored:
-        evaluated = comparison.shown[[EVALUATION_SCORE in one for one in comparison.shown.metrics]]
-        caption = [
-            f"{captions.subject(FINAL_SCORE, comparison.games)}.",
-            scores.method(comparison),
-            *captions.baseline_rules(comparison, evaluated),
-        ]
-        for_a_paper["scores"] = scores.score_table("", values, " ".join(caption))
+        caption = f"{captions.subject(FINAL_SCORE, comparison.games)}. {scores.method(comparison)}"
+        for_a_paper["scores"] = scores.score_table("", values, caption)
     for table in aggregates.over_games(comparison):
         blocks.append(table)
         for_a_paper[slug(table.title).lower()] = replace(table, note=f"{table.title}. {table.note}")
-    blocks += [*final_scores(comparison, values), *scores.every_value(comparison)]
+    blocks += final_scores(comparison, values)
     return Section("Result", blocks, is_answer=True, for_a_paper=for_a_paper)
 
 
@@ -84,12 +76,12 @@ def final_scores(comparison: Comparison, values: scores.Values) -> Iterator[str 
     for _, runs in games if len(games) <= GAMES_IN_DETAIL else ():
         if square := find_square(runs):
             yield from square_tables(square, runs, values)
-            for label in [*square.corners.values(), *square.beside]:
+            for label in square.corners.values():
                 del others[label, game_title(runs.game.iloc[0])]
         if runs.label.nunique() > 1:
             verdicts.append(scores.verdict(runs))
     if others:
         yield scores.score_table("Final score", others)
     yield from verdicts
-    yield from findings.explained(comparison.ours)
+    yield from scores.findings_explained(comparison.ours)
     yield scores.method(comparison)

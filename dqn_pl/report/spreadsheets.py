@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from dqn_pl.agent.estimates import half_width
-from dqn_pl.report.baselines.sheets import CURVES_COLUMNS
 from dqn_pl.report.comparison import Comparison, Evidence
-from dqn_pl.report.findings import beside_a_score
+from dqn_pl.report.curves import CSV_COLUMNS
 from dqn_pl.report.quantities import number_or_text
+from dqn_pl.report.scores import findings_in_brief
 from dqn_pl.runs import storage
 from dqn_pl.runs.study import show
 
@@ -40,7 +40,7 @@ def of_cells(comparisons: list[Comparison]) -> pd.DataFrame:
             protocol = str(next(iter(cell.protocol.dropna()), comparison.protocol))
             budgets = " and ".join(map(str, sorted(set(cell.scored_steps[scores.index]))))
             numbers = len(scores), mean, mean - margin, mean + margin
-            findings = "; ".join(beside_a_score(cell))
+            findings = "; ".join(findings_in_brief(cell))
             rows.append([variant, game, protocol, *numbers, show(is_shown), budgets, findings])
     return pd.DataFrame(rows, columns=[*_OF_A_CELL, "findings"])
 
@@ -57,7 +57,7 @@ def of_curves(evidence: Evidence) -> pd.DataFrame:
         point = (curves.cumcount() * most // curves.value.transform("size")).rename("point")
         points = rows.groupby(["run", "metric", point], observed=True, sort=False)
         rows = points.agg({"agent_steps": "last", "value": "mean"}).reset_index()
-    return rows.join(names, on="run").astype({"agent_steps": "int64"})[CURVES_COLUMNS]
+    return rows.join(names, on="run").astype({"agent_steps": "int64"})[CSV_COLUMNS]
 
 
 def _as_text(value: Any) -> Any:

@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -17,35 +18,11 @@ from matplotlib.ticker import EngFormatter
 
 Style = dict[str, Any]
 
-_SETTINGS: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a run's name is a $
-    "font.size": 8,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-    "legend.fontsize": 7,
-    "axes.titlesize": 8,
-    "figure.labelsize": 8,
-    "axes.titlelocation": "left",
-    "axes.titlepad": 4,
-    "axes.linewidth": 0.6,
-    "xtick.major.width": 0.6,
-    "ytick.major.width": 0.6,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "0.92",
-    "grid.linewidth": 0.5,
-    "legend.frameon": False,
-    "legend.handlelength": 3.2,
-    "legend.columnspacing": 1.2,
-    "legend.labelspacing": 0.3,
-    "pdf.fonttype": 42,  # TrueType, embedded: conferences refuse Type 3
-}
 # Okabe and Ito's colours, which colour-blind readers can tell apart, with grey for their yellow.
-COLOURS = ("#0072B2", "#E69F00", "#000000", "#CC79A7", "#009E73", "#56B4E9", "#D55E00", "#888888")
+_COLOURS = ("#0072B2", "#E69F00", "#000000", "#CC79A7", "#009E73", "#56B4E9", "#D55E00", "#888888")
 _MARKERS = "os^DvPX*<>h"
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (1, 1.2)), (0, (2.5, 1.2)))
+_SHEET = Path(__file__).with_name("paper.mplstyle")
 _POINTS = 8  # the size of the largest text
 _LONGEST_TEXT = 200  # letters
 # In inches: a line of text, a legend's sample of a line, and the room that ticks take from a panel.
@@ -54,7 +31,7 @@ _LINE, _HANDLE, _TICKS = 0.155, 0.55, 0.7
 
 @contextmanager
 def paper_style() -> Iterator[None]:
-    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _SHEET]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the report says so, once
         yield
 
@@ -67,22 +44,19 @@ def not_in_the_font(texts: Iterable[str]) -> list[str]:
 
 def short_tick(value: float, _position: float) -> str:
     """Such as 250k, so that ticks take no more than their room."""
-    return (
-        EngFormatter(sep="")(value) if abs(value) >= 10_000 else f"{value:z.5g}".replace("-", "−")
-    )
+    plain = f"{value:z.5g}".replace("-", "−")
+    return plain if abs(value) < 10_000 else EngFormatter(sep="")(value)
 
 
 def line_styles(is_baseline: Mapping[str, bool]) -> dict[str, Style]:
     """By label. Each has its colour, marker and dash. A baseline's markers are open."""
     return {
         label: {
-            "color": (colour := COLOURS[i % len(COLOURS)]),
+            "color": (colour := _COLOURS[i % len(_COLOURS)]),
             "marker": _MARKERS[i % len(_MARKERS)],
             "linestyle": _DASHES[i % len(_DASHES)],
-            "linewidth": 0.8 if is_theirs else 1.6,
+            "linewidth": 0.8 if is_theirs else 1.4,
             "zorder": 2 if is_theirs else 3,
-            "markersize": 3.2 if is_theirs else 3.8,
-            "markeredgewidth": 0.7,
             "markerfacecolor": "white" if is_theirs else colour,
         }
         for i, (label, is_theirs) in enumerate(is_baseline.items())
@@ -150,7 +124,6 @@ def grid(
             [textwrap.indent(name, " ") for name in names],
             loc="outside lower center",
             ncols=legend_columns,
-            handletextpad=0.3,
         )
     return figure, panels
 

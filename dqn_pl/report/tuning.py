@@ -1,7 +1,6 @@
 """A tuned sweep's searches: the winners, the score against each key, and every candidate."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,8 +11,6 @@ from dqn_pl.report.blocks import Block, Chart, Section, Table
 from dqn_pl.report.quantities import game_title, in_words, keeping_apart, number_or_text, rounded
 from dqn_pl.report.style import Style, fitted, grid, line_styles, short_tick
 from dqn_pl.runs.study import Manifest, TuningRecord, cell_label
-
-_NUMBER = "Candidate"  # drawn like a key, to show the search's progress
 
 
 def tuning_section(study: str, manifest: Manifest, width: float) -> Section:
@@ -37,7 +34,7 @@ def tuning_section(study: str, manifest: Manifest, width: float) -> Section:
     games = dict.fromkeys(one.params.get("env.id", "") for one in searches.values())
     for game in games:  # their scores do not share an axis
         own = {label: s for label, s in searches.items() if s.params.get("env.id", "") == game}
-        if any(c.score is not None for search in own.values() for c in search.history):
+        if any(c.params and c.score is not None for search in own.values() for c in search.history):
             blocks.append(_chart(f"tuning-{slug(f'{study} {game}')}", game, own, width))
     blocks += _importances(searches)
     columns = ["Variant", "Candidate", "State", "Score", "Values"]
@@ -59,50 +56,42 @@ def _importances(searches: dict[str, TuningRecord]) -> Iterator[Table]:
 
 def _chart(name: str, game: str, searches: dict[str, TuningRecord], width: float) -> Chart:
     points = pd.DataFrame(
-        [
-            (label, key, number_or_text(value), one.score, one.number == search.winner)
-            for label, search in searches.items()
-            for one in search.history
-            for key, value in [*one.params.items(), (_NUMBER, one.number)]
-            if one.score is not None or one.state == "pruned"
-        ],
-        columns=["variant", "key", "value", "score", "is_winner"],
-        dtype=object,
-    ).astype({"score": float, "is_winner": bool})
-    keys = sorted(points.key.unique(), key=lambda key: key == _NUMBER)
+        {"variant": label, "key": key, "value": number_or_text(value), "score": one.score}
+        | {"is_winner": one.number == search.winner}
+        for label, search in searches.items()
+        for one in search.history
+        for key, value in one.params.items()
+        if one.score is not None
+    )
     logarithmic = {key for search in searches.values() for key in search.log_keys}
     styles = line_styles(dict.fromkeys(searches, False))
     styles = {label: style | {"linestyle": ""} for label, style in styles.items()}
+    keys = list(points.key.unique())
     figure, panels = grid([""] * len(keys), keys, "Final score (points)", styles, width)
     for axes, key in zip(panels, keys, strict=True):
         _draw(axes, points[points.key == key], styles, key in logarithmic)
     caption = (
         f"Each candidate's final score{f' on {game_title(game)}' if game else ''} against each"
-        " searched key, and in the order of the search. A score is the mean over the search's"
-        " seeds. A winner is ringed, and a cross at the foot is a candidate that was pruned."
+        " searched key. A score is the mean over the search's seeds, and a winner is ringed."
+        " Candidates that were pruned have no score."
     )
     return Chart(name, caption, figure, points)
 
 
 def _draw(axes: Axes, points: pd.DataFrame, styles: dict[str, Style], is_log: bool) -> None:
-    values: Any = points.value
-    if any(isinstance(value, str) for value in values):  # choices, side by side
-        values, choices = pd.factorize(values.map(str), sort=True)
-        inches = 0.7 * axes.bbox.width / axes.figure.dpi / len(choices)
-        axes.set_xticks(range(len(choices)), [fitted(choice[:40], inches, 7) for choice in choices])
-        axes.set_xlim(-0.5, len(choices) - 0.5)
-    elif is_log and values.max() > 10 * values.min():  # a narrower one might have no tick
+    x = points.value
+    if any(isinstance(value, str) for value in x):  # choices, side by side
+        inches = 0.7 * axes.bbox.width / axes.figure.dpi / x.nunique()
+        x = x.map(lambda choice: fitted(str(choice), inches, 7))
+    elif is_log and x.max() > 10 * x.min():  # a narrower one might have no tick
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
     else:
-        whole = all(isinstance(value, int) for value in values)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=whole, min_n_ticks=1))
-    for label, own in points.assign(x=values).astype({"x": float}).groupby("variant"):
-        colour, pruned, won = styles[label]["color"], own[own.score.isna()], own[own.is_winner]
-        axes.plot(own.x, own.score, **styles[label])
-        axes.plot(won.x, won.score, "o", color=colour, markersize=8, fillstyle="none")
-        edge = axes.get_xaxis_transform()
-        axes.plot(pruned.x, [0.05] * len(pruned), "x", color=colour, transform=edge)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    for label, own in points.assign(x=x).groupby("variant"):
+        axes.plot(own.x.tolist(), own.score, **styles[label])
+        for won in own[own.is_winner].itertuples():
+            axes.plot(won.x, won.score, "o", color=styles[label]["color"], ms=8, fillstyle="none")
     axes.yaxis.set_major_formatter(short_tick)
-    axes.margins(0.08, 0.15)
+    axes.margins(0.15)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from made_up_runs import csv_rows, drawn, logged, made_up, page_text
 
-from dqn_pl.report.baselines.files import read_points
+from dqn_pl.report.baselines import read_points
 
 HEADER = "variant,game,seed,metric,agent_steps,value\n"
 
@@ -37,7 +37,9 @@ def test_dopamines_iterations_become_steps_beside_our_training_scores(cli, seeds
     assert drawn("agent_steps", "mean", variant="nature2015")[:2] == [(250_000, 0.5), (500_000, 3)]
     assert csv_rows("curves.csv", variant="Dopamine DQN", seed="1")[-1]["agent_steps"] == "2000000"
     table = Path("report/table.tex").read_text()
-    assert r"nature2015 & $8.00$\textsuperscript{a}" in table and r"{a}1 seed." in table
+    assert (
+        r"nature2015 & $8.00$\textsuperscript{a}" in table and "All values: at 1,000,000" in table
+    )
     assert r"Dopamine DQN & $4.00 \pm 12.7$\textsuperscript{b}" in table
     for text in table, page_text(), Path("report/figure.tex").read_text(), " ".join(out.split()):
         assert "sticky actions (0.25 there, none here), no-op starts (none there, 30 here)" in text
@@ -52,7 +54,7 @@ def test_each_side_has_its_own_frame_skip_and_a_baseline_has_no_wall_time(cli):
     assert drawn("frames", variant="nature2015")[0] == (300_000,)
     assert "frame skip (4 there, 3 here)" in page_text()
     cli("report", "runs", "--baseline", file, "--x", "time")
-    assert "with its wall time: “Dopamine DQN (CNN)”" in page_text()
+    assert "on this axis and range: “Dopamine DQN (CNN)”" in page_text()
 
 
 def test_our_own_curves_come_back_as_they_went_out(cli, refused):
@@ -63,23 +65,21 @@ def test_our_own_curves_come_back_as_they_went_out(cli, refused):
     cli("report", "runs", "--baseline", "old.csv")
     points = drawn("agent_steps", "mean", variant="'=mine, 1 (old.csv)")
     assert points == drawn("agent_steps", "mean", variant="'=mine, 1") == [(5e5, 50), (1e6, 60)]
-    assert "(old.csv) 60.0 1 seed its evaluation at 1,000,000 steps" in page_text()
+    assert "(old.csv) 60.0 1 seed at 1,000,000 steps" in page_text()
 
 
 @pytest.mark.parametrize(
     "text",
     [
         HEADER + "A,pong,0,m,2000,-1234.5\nA,pong,0,m,1000,0.25\nA,pong,0,m,3000,#N/A\n,,,,,\n",
-        "\ufeffMy results\r\n\r\nValue;Agent Steps;Metric;Seed;Game;Variant;Note\r\n"
-        "0,25;1.000;m;0;Pong;A;\r\n-1.234,5;2.000;m;0;Pong;A;x\r\n",
-        HEADER + 'A, ALE/Pong-v5, 0, m, "1,000", 2.5E-01\rA,pong,0,m,2E+03,"−1,234.50"\rSource: me',
-        HEADER + "A,pong,0.0,m,1000,0.25\nＡ,pong,0,m,2000,-1234.5\n",
-        HEADER.replace(",", "\t") + "A\tpong\t0\tm\t1 000\t.25\nA\tpong\t0\tm\t2\u00a0000\t-1234.5",
+        "\ufeffValue;Agent Steps;Metric;Seed;Game;Variant;Note\r\n\r\n"
+        "0,25;1000;m;0;Pong;A;\r\n-1234,5;2000;m;0;Pong;A;x\r\n",
+        HEADER + 'A, ALE/Pong-v5, 0, m,"1000", 2.5E-01\rA,pong,0,m,2E+03,-1234.50\r',
     ],
 )
 def test_csv_as_spreadsheets_save_it(text):
     Path("b.csv").write_bytes(text.encode())
-    points = read_points([Path("b.csv")], []).sort_values("agent_steps")
+    points = read_points(Path("b.csv"), []).sort_values("agent_steps")
     assert points[HEADER.strip().split(",")].to_numpy().tolist() == [
         ["A", "pong", "0", "m", 1000, 0.25],
         ["A", "pong", "0", "m", 2000, -1234.5],
@@ -143,22 +143,22 @@ def test_a_chart_exported_from_wandb(cli, refused, axis):
     ("name", "content", "said"),
     [
         ("absent.csv", None, "No such file"),
-        ("b.csv", b"", "no column named variant"),
+        ("b.csv", b"", "not CSV"),
         ("b.csv", HEADER.encode(), "no values"),
-        ("b.csv", HEADER.encode("utf-16"), "UTF-8"),
+        ("b.csv", HEADER.encode("utf-16"), "utf-8"),
         ("b.csv", b"variant,game,seed,metric,frames,value\n", "no column named agent_steps"),
-        ("b.csv", f"{HEADER}A,pong,0,m,1,high".encode(), "line 2: 'high' is not a number"),
-        ("b.csv", f"{HEADER}A,pong,0,m,1,000,5".encode(), "line 2 has 7 cells"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1,high".encode(), "line 2: 'high' is no number"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1,000,5".encode(), "line 2, saw 7"),
         ("b.csv", f"{HEADER}A,pong,0,m,-1,5".encode(), "out of range"),
-        ("b.csv", f'{HEADER}A,pong,0,m,1,"1,234"'.encode(), "1234 or 1.234"),
-        ("b.csv", f"{HEADER},pong,0,m,1,5".encode(), "line 2 has no variant"),
-        ("b.csv", f"{HEADER}A,pong,0,m,1,5\nA;pong;0;m;2;6".encode(), "line 3 has 1 cell"),
+        ("b.csv", f'{HEADER}A,pong,0,m,1,"1,234"'.encode(), "no number like 1234.5"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1.000,5".replace(",", ";").encode(), "like 1234,5"),
+        ("b.csv", f"{HEADER}A,pong,0,m,1,5\nA;pong;0;m;2;6".encode(), "line 3 has no game"),
         ("b.csv", b'"Relative Time (Process)","a - loss"\n1,2', "against the agent's steps"),
-        ("monitor.csv", b"#{}\nr,l,t\n1,long,3", "line 3: 'long' is not a number"),
+        ("monitor.csv", b"#{}\nr,l,t\n1,long,3", "line 3: 'long' is no number"),
         ("pong.json", b"<html>", "not valid JSON"),
         ("pong.vg.json", b'{"layer": []}', "not a list of rows"),
         ("pong.json", b'[{"Iteration": "one", "Value": 1, "Agent": "A"}]', "row 1"),
-        ("data.json", b"[]", "gives no Atari game"),
+        ("data.json", b'[{"Iteration": 1, "Value": 1, "Agent": "A"}]', "must give its game"),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_a_line_with_the_cause(refused, name, content, said):

@@ -51,16 +51,14 @@ def test_a_diverged_seed_stays_in_the_curve_as_it_does_in_the_table(cli):
     assert [row["agent_steps"] for row in csv_rows("results.csv")] == ["400", "200"]
 
 
-def test_a_curve_marks_where_its_seeds_fall(cli, figures):
+def test_a_line_is_thinner_where_its_seeds_fall_and_is_read_before_that(cli, figures):
     for seed, length in enumerate([2, 6, 6]):
         made_up(f"runs/{seed}", None, seed=seed, rows=logged("eval/score_mean", [seed] * length))
     cli("report", "runs")
-    assert [(text.get_text(), text.xy) for text in figures["scores"].axes[0].texts] == [
-        ("n=2", (200, 1))
-    ]
-    assert (
-        "600 steps nature2015 1.00 -1.48 to 3.48 3 seeds 1.50 -4.85 to 7.85 2 seeds" in page_text()
-    )
+    thin, thick = figures["scores"].axes[0].lines
+    assert thin.get_linewidth() < thick.get_linewidth()
+    assert [np.isfinite(line.get_ydata()).sum() for line in (thin, thick)] == [6, 2]
+    assert "nature2015 1.00 -1.48 to 3.48 3 seeds at 200 steps" in page_text()
 
 
 def test_the_users_metrics_are_drawn_unasked_and_any_can_lead(cli, rivals, figures):
@@ -170,7 +168,7 @@ def test_latex_text_is_escaped():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_table_and_the_figure_compile(cli, rendered):
-    names = "*a & b_c % #1 ^~ \\input{absent} <|>", "[学] ðą ε=1 🙂 " + "long " * 30
+    names = "*a & b_c % #1 ^~ \\input{absent} <|>", "[a] é ε=1 " + "long " * 30
     for index, name in enumerate(names):
         made_up(f"runs/{index}", -1e8, {"variant": name})
     cli("report", "runs")

@@ -61,7 +61,7 @@ def test_the_two_by_two_gives_each_cell_its_best_rate(cli):
     assert "replay +12.0 +12.0 to +12.0 2 seeds +16.0" in text and "target network +6.00" in text
     assert "“replay on, target network on” beats every other" in text
     assert "best optimizer.lr" in text and "in 1 environment" in text and "out of luck" in text
-    assert "Every value tried" in text
+    assert len(Path("study/table.csv").read_text().splitlines()) == 1 + 8
     assert len(results("study")) == 24 and Path("study/figures/scores.pdf").exists()
     assert not re.search(r'(src|href)="(?!data:)', Path("study/report.html").read_text())
 
@@ -200,7 +200,7 @@ def test_another_agent_stands_below_the_two_by_two(cli):
         made_up(f"runs/{score}", score, dict(zip(SWITCHES, switches, strict=True)))
     made_up("runs/pqn", 9, dict.fromkeys(SWITCHES, False) | {"variant": "pqn", "env.num_envs": 128})
     cli("report", "runs")
-    assert "3.00 1 seed paper: 3.2 pqn (replay off) 9.00 1 seed" in page_text()
+    assert "3.00 1 seed paper: 3.2" in page_text() and "Breakout pqn 9.00 1 seed" in page_text()
     assert "pqn & $9.00$" in Path("report/table.tex").read_text()
 
 
@@ -253,7 +253,7 @@ def test_a_sweep_of_one_agent_is_named_once(cli, best_over, labels):
     cli("report", "runs")
     assert {row["variant"] for row in csv_rows("figures/scores.csv")} == labels
     # One rate is no choice.
-    assert "flatters" not in page_text() and "Every value tried" not in page_text()
+    assert "flatters" not in page_text()
 
 
 def test_a_secret_in_a_released_sweeps_grid_stays_out(cli):
@@ -393,7 +393,7 @@ def test_a_tuned_sweep_compares_its_winners_on_fresh_seeds(cli, saved_figures, i
     assert "best of 2 candidates" in page_text() and "2 fresh seeds" in page_text()
     assert ("Importance" in page_text()) == bool(importance)
     rate, *others = saved_figures["tuning-report"].axes
-    assert [axes.get_xlabel() for axes in others] == ["model.loss", "Candidate"]
+    assert [axes.get_xlabel() for axes in others] == ["model.loss"]
     assert rate.get_xscale() == "log" and rate.lines[0].get_xydata().tolist() == [
         [0.001234567, 99],
         [0.1, 98],

@@ -46,21 +46,14 @@ def read(text: str, file: Path) -> pd.DataFrame:
     read = []
     for number, row in enumerate(rows, start=1):
         match row:
-            case {
-                "Agent": str(agent),
-                "Iteration": int() | float() as iteration,
-                "Value": int() | float() | None as value,
-            } if 0 <= iteration < 1e9 and not abs(value or 0) > 1e300:
-                read.append(
-                    (f"Dopamine {agent}{network}", (iteration + 1) * ITERATION_STEPS, value)
-                )
+            case {"Agent": str(), "Iteration": int() | float(), "Value": int() | float() | None}:
+                steps = (row["Iteration"] + 1) * ITERATION_STEPS
+                read.append((f"Dopamine {row['Agent']}{network}", steps, row["Value"]))
             case _:
                 raise InputError(f"row {number} needs an Agent, and numbers as Iteration and Value")
-    points = pd.DataFrame(read, columns=["variant", "agent_steps", "value"]).astype(
-        {"value": float}
-    )
+    points = pd.DataFrame(read, columns=["variant", "agent_steps", "value"])
     points["seed"] = points.groupby(["variant", "agent_steps"]).cumcount()
-    return points.dropna().assign(metric=TRAINING_SCORE, kind="dopamine")
+    return points.astype({"value": float}).assign(game="", metric=TRAINING_SCORE, kind="dopamine")
 
 
 def in_a_caption(configs: Iterable[Config]) -> Iterator[str]:
@@ -69,9 +62,7 @@ def in_a_caption(configs: Iterable[Config]) -> Iterator[str]:
         "Dopamine's curves are its published baselines (Castro et al. 2018): the mean training"
         f" score over each iteration of {ITERATION_STEPS:,} steps."
     )
-    ours = [
-        flatten(config.model_dump(mode="json", include={"env", "epsilon"})) for config in configs
-    ]
+    ours = [flatten(config.model_dump(include={"env", "epsilon"})) for config in configs]
     phrases = []
     for key, (name, theirs) in _PROTOCOL.items():
         if any(one.get(key) != theirs for one in ours):
