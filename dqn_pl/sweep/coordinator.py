@@ -17,8 +17,8 @@ _LONGEST_CAUSE = 400  # characters
 
 
 class Coordinator:
-    def __init__(self, plans: Sequence[Plan], launcher: Launcher, workers: int) -> None:
-        self._plans, self._launcher, self._workers = plans, launcher, workers
+    def __init__(self, plans: Sequence[Plan], launcher: Launcher) -> None:
+        self._plans, self._launcher = plans, launcher
         self._running: dict[Job, Plan] = {}
         self._display = StudyDisplay()
 
@@ -43,7 +43,7 @@ class Coordinator:
 
     def _fill(self) -> bool:
         """From the plan that is furthest behind. Says whether anything is running afterwards."""
-        while len(self._running) < self._workers:
+        while len(self._running) < self._launcher.workers:
             busy = list(self._running.values())
             for plan in sorted(self._plans, key=lambda plan: plan.done + busy.count(plan)):
                 if job := plan.next_job():

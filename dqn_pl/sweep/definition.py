@@ -171,10 +171,7 @@ def _with_flat_search(keys: Any) -> Any:
     """For the whole file or a setting. What is no mapping is left for the schema to refuse."""
     if not isinstance(keys, dict) or not isinstance(search := keys.get("search", {}), dict):
         return keys
-    dotted = {key: value for key, value in keys.items() if str(key).startswith("search.")}
-    search = search | {key.removeprefix("search."): value for key, value in dotted.items()}
-    others = {key: value for key, value in keys.items() if key not in dotted}
-    return others | {"search": flatten(search, leaf_keys=Range.model_fields)}
+    return keys | {"search": flatten(search, leaf_keys=Range.model_fields)}
 
 
 def _as_stored(config: Config, key: str, typed: Any) -> Any:

@@ -9,7 +9,6 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dqn_pl.support import terminal
 from dqn_pl.sweep import worker
 from dqn_pl.training.resources import usable_cores
 
@@ -30,8 +29,7 @@ class LocalLauncher:
     poll_seconds = 0.05  # between two looks at the running trials
 
     def __init__(self, workers: int, gpus: int) -> None:
-        self._workers = workers
-        self._threads = max(1, usable_cores() // workers)
+        self.workers, self.threads = workers, max(1, usable_cores() // workers)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._gpus = (visible.split(",") if visible else [str(i) for i in range(gpus)])[:gpus]
         self._running: dict[Path, _Running] = {}
@@ -39,15 +37,9 @@ class LocalLauncher:
         if START_METHOD == "forkserver":
             self._context.set_forkserver_preload(["dqn_pl.sweep.preload"])
 
-    def places(self, own_threads: int | None, device: str) -> list[str]:
-        """What each worker gets, in words."""
-        devices = [f"GPU {gpu}" for gpu in self._gpus] or [f"the {device.upper()}"]
-        threads = terminal.plural(own_threads or self._threads, "thread")
-        return [f"{devices[i % len(devices)]}, with {threads}" for i in range(self._workers)]
-
     def start(self, config_file: Path) -> None:
         # Not through the config, so that a resumed trial keeps the thread count that it recorded.
-        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(self._threads)
+        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(self.threads)
         environment = dict(os.environ)
         busy = [running.gpu for running in self._running.values()]
         if gpu := min(self._gpus, key=busy.count, default=None):

@@ -54,7 +54,7 @@ class SlurmLauncher:
 
     poll_seconds = 1.0
 
-    def __init__(self, folder: Path, parameters: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, parameters: dict[str, Any], workers: int) -> None:
         require_extra("slurm", "submitit")
         import submitit
 
@@ -71,7 +71,7 @@ class SlurmLauncher:
         except ValueError as error:
             raise InputError(f"--slurm: {str(error).splitlines()[0]}") from error
         self._queued: set[str] = set()
-        self._asked_at = 0.0
+        self.workers, self._asked_at = workers, 0.0
 
     @staticmethod
     def _name(config_file: Path) -> str:

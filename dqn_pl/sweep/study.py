@@ -59,20 +59,18 @@ def _seconds_a_trial(sweep: Sweep, threads: int) -> list[float]:
 
 
 def _forecast(sweep: Sweep, needs: list[Needs], asked: int | None) -> str:
-    first = sweep.cells[0][1]
     try:
-        launcher, workers = _local_launcher(sweep, needs, asked)
-        device = choose_device(first)
+        launcher = _local_launcher(sweep, needs, asked)
     except InputError as error:
         return f"It cannot be timed on this machine: {error}"
-    cores = resources.usable_cores()
-    seconds = [START_SECONDS + each for each in _seconds_a_trial(sweep, max(1, cores // workers))]
-    rounds = math.ceil(_runs(sweep) / workers) * max(1, workers / cores)
+    workers, device = launcher.workers, choose_device(sweep.cells[0][1]).type
+    seconds = [START_SECONDS + each for each in _seconds_a_trial(sweep, launcher.threads)]
+    rounds = math.ceil(_runs(sweep) / workers) * max(1, workers / resources.usable_cores())
     total = max(rounds * statistics.fmean(seconds), *seconds)
-    places = enumerate(launcher.places(first.threads, device.type), start=1)
-    lines = [f"Worker {number} gets {place}." for number, place in places]
-    lines.append(f"It takes about {total / 3600:.2g} hours ({terminal.duration(total)}).")
-    return "\n".join(lines)
+    return (
+        f"It takes about {total / 3600:.2g} hours ({terminal.duration(total)}),"
+        f" with {terminal.plural(workers, 'worker')} on {device}."
+    )
 
 
 def dry_run(sweep: Sweep, folder: StudyFolder, workers: int | None, runs_here: bool) -> None:
@@ -94,9 +92,7 @@ def dry_run(sweep: Sweep, folder: StudyFolder, workers: int | None, runs_here: b
         terminal.say(_forecast(sweep, needs, workers))
 
 
-def _local_launcher(
-    sweep: Sweep, needs: list[Needs], asked: int | None
-) -> tuple[LocalLauncher, int]:
+def _local_launcher(sweep: Sweep, needs: list[Needs], asked: int | None) -> LocalLauncher:
     trainer = sweep.cells[0][1].trainer
     on_cuda = choose_device(sweep.cells[0][1]).type == "cuda"
     gpus = torch.cuda.device_count() if on_cuda and not isinstance(trainer.devices, list) else 0
@@ -109,7 +105,7 @@ def _local_launcher(
             f"A trial needs up to about {terminal.size(largest)} of memory, and"
             f" {terminal.size(free)} is free. Use {fewer}a smaller replay.capacity."
         )
-    return LocalLauncher(min(workers, fit), gpus), min(workers, fit)
+    return LocalLauncher(min(workers, fit), gpus)
 
 
 def run_study(
@@ -122,9 +118,9 @@ def run_study(
     params, config = sweep.corners[0]
     launcher: Launcher
     if slurm is None:
-        launcher, workers = _local_launcher(sweep, needs, workers)
+        launcher = _local_launcher(sweep, needs, workers)
     else:
-        launcher, workers = SlurmLauncher(folder.jobs, slurm), workers or _SLURM_JOBS
+        launcher = SlurmLauncher(folder.jobs, slurm, workers or _SLURM_JOBS)
     with storage.locked(folder.path), terminal.errors_only("optuna"), warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         current = {
@@ -144,6 +140,6 @@ def run_study(
         study = sweep, folder, manifest
         plans = searches(*study) if sweep.file.searched else [Ablation(*study)]
         terminal.say(_totals(sweep, needs))
-        terminal.say(f"Running in {folder.path}, {workers} at a time.")
-        Coordinator(plans, launcher, workers).run()
+        terminal.say(f"Running in {folder.path}, {launcher.workers} at a time.")
+        Coordinator(plans, launcher).run()
     return manifest

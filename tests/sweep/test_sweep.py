@@ -388,11 +388,11 @@ def test_slurm_is_asked_about_every_partition_without_the_users_filters(monkeypa
 
     monkeypatch.setenv("SQUEUE_PARTITION", "another")
     monkeypatch.setattr(shutil, "which", lambda name: name)
-    launcher, job = SlurmLauncher(Path("jobs"), {}), Path("jobs/a.yaml")
+    launcher, job = SlurmLauncher(Path("jobs"), {}, 1), Path("jobs/a.yaml")
     monkeypatch.setattr(subprocess, "run", squeue)
     assert launcher.is_running(job)
     with pytest.raises(ValueError, match="% in its path"):
-        SlurmLauncher(Path("100%job"), {})
+        SlurmLauncher(Path("100%job"), {}, 1)
 
 
 MANY_GAMES = "atari49_nature", "atari100k"
@@ -413,8 +413,8 @@ def test_every_shipped_sweep_passes_a_dry_run(cli, name, monkeypatch):
     assert f" {runs} runs" in shipped("sweeps")[name].read_text()  # as its comment states
 
 
-def test_a_dry_run_shows_each_workers_device_and_times_each_cell(cli, briefly_timed):
+def test_a_dry_run_names_the_device_and_times_each_cell(cli, briefly_timed):
     sweep_file(grid={"total_steps": [10**4, 10**8]})
     status, said, _ = cli("sweep", "--config", "s.yaml", "--dry_run", "--workers", 2)
-    assert status == 0 and "Worker 2 gets the CPU, with 1 thread" in said
+    assert status == 0 and "with 2 workers on cpu" in said
     assert float(said.partition("It takes about ")[2].split()[0]) > 1 and not Path("runs").exists()
