@@ -40,6 +40,6 @@ def run(args: argparse.Namespace) -> None:
 
         with tempfile.TemporaryDirectory() as scratch:  # the sweep's own report stays as it is
             report = write_report([sweep.path], Path(scratch), quiet=True)
-            terminal.say(f"W&B: {patiently(partial(compare, sweep, report, 'online'))}")
+            patiently(partial(compare, sweep, report, "online"))
     if failures:
         raise RunError(f"{failures:,} of {terminal.plural(len(runs), 'run')} did not upload.")

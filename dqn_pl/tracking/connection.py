@@ -4,14 +4,13 @@ import re
 import secrets
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import wandb
 from filelock import FileLock, Timeout
 
-from dqn_pl.runs import storage
 from dqn_pl.support import wandb_client
 from dqn_pl.support.errors import RunError
 from dqn_pl.tracking.destination import Destination, fitting_group
@@ -30,10 +29,6 @@ class RateLimitError(UnavailableError):
     """The server asks us to come back later."""
 
 
-class _DeletedError(RunError):
-    """W&B never takes the id of a deleted run again."""
-
-
 class Connection(ExitStack):
     """Make it in a session. `chosen` is kept in the folder, and `defaults` fill what it lacks."""
 
@@ -41,7 +36,8 @@ class Connection(ExitStack):
         self, folder: Path, chosen: Destination, defaults: Destination, mode: str, is_live: bool
     ) -> None:
         super().__init__()
-        self._folder, self._defaults, self._mode, self._is_live = folder, defaults, mode, is_live
+        self._folder, self._defaults = folder, defaults
+        self.is_online, self._is_live = mode == "online", is_live
         self._settings = theirs = wandb.setup().settings
         from_their_settings = Destination(
             project=theirs.project,
@@ -55,38 +51,25 @@ class Connection(ExitStack):
 
     def open(self, job_type: str, config: dict[str, Any]) -> None:
         self._job_type, self._wandb_config = job_type, (self.chosen.sweep_values or {}) | config
-        if self._mode == "online":
-            with storage.writing(self._folder):
-                self._lock()
-        try:
-            self.next_step = self._init()
-        except _DeletedError:
-            self.chosen.run_id, self.chosen.sweep_id = secrets.token_hex(8), None
-            self.next_step = self._init()
-        self.callback(self._abandon)
-        if self._mode == "online":  # the defaults are kept only now that the server has the run
+        if self.is_online:
+            try:
+                self.enter_context(FileLock(self._folder / ".wandb.lock", timeout=1))
+            except Timeout:
+                raise RunError("Another process is uploading it.") from None
+        self.next_step = self._init()
+        self.callback(self.run.finish, 1)  # after an error; it does nothing to a finished run
+        if self.is_online:  # the defaults are kept only now that the server has the run
             self.chosen.entity, self.chosen.project = self.run.entity, self.run.project
             self.chosen.write(self._folder)
         self.run.define_metric("agent_steps")
         self.run.define_metric("*", step_metric="agent_steps")
 
-    def _abandon(self) -> None:
-        """After an error. It does nothing to a run that has finished."""
-        with suppress(Exception):
-            self.run.finish(1)
-
-    def _lock(self) -> None:
-        try:
-            self.enter_context(FileLock(self._folder / ".wandb.lock", timeout=1))
-        except Timeout:
-            raise RunError("Another process is uploading it.") from None
-
-    def _init(self) -> int:
+    def _init(self, may_rename: bool = True) -> int:
         """Returns the first step that W&B lacks."""
         where = self.chosen.over(self._defaults).over(Destination(project="dqn_pl"))
         finish_seconds = _FINISH_SECONDS if self._is_live else _SYNC_FINISH_SECONDS
         settings = wandb.Settings(
-            mode="online" if self._mode == "online" else "offline",
+            mode="online" if self.is_online else "offline",
             sweep_id=where.sweep_id,
             init_timeout=self._their("init_timeout", _CONNECT_SECONDS),
             finish_timeout=self._their("finish_timeout", finish_seconds),
@@ -116,12 +99,18 @@ class Connection(ExitStack):
                     tags=where.tags,
                     job_type=self._job_type,
                     config=self._wandb_config,
-                    resume="allow" if self._mode == "online" else None,
+                    resume="allow" if self.is_online else None,
                     reinit="create_new",  # a run that the user has open is left alone
                     settings=settings,
                 )
         except wandb.Error as error:
-            raise self._explained(wandb_client.one_line(error), str(where.project)) from error
+            # The client gives a status only in the words of its message.
+            reason = wandb_client.one_line(error)
+            is_deleted = re.search(r"(HTTP|error) 410|^Gone|created and deleted", reason)
+            if is_deleted and may_rename:  # W&B never takes that id again
+                self.chosen.run_id, self.chosen.sweep_id = secrets.token_hex(8), None
+                return self._init(may_rename=False)
+            raise _explained(reason, self._settings.base_url, str(where.project)) from error
         if self.run.resumed:  # its `step` is 0 until something is logged, even if that is ignored
             self.run.log({}, step=-1)
         return self.run.step
@@ -130,27 +119,12 @@ class Connection(ExitStack):
         is_set = name in self._settings.model_fields_set
         return getattr(self._settings, name) if is_set else our_default
 
-    def _explained(self, reason: str, project: str) -> RunError:
-        """The client gives a status only in the words of its message."""
-        server = self._settings.base_url
-        if re.search(r"(HTTP|error) 429", reason):
-            return RateLimitError(f"{server} limits the rate of your requests.")
-        if re.search(r"(HTTP|error) 410|^Gone|created and deleted", reason):
-            return _DeletedError(reason)
-        if re.search(r"(HTTP|error) 401", reason):
-            return UnavailableError(f"{server} refuses your key.")
-        if re.search(r"deadline exceeded|timed out|while retrying", reason):
-            return UnavailableError(f"{server} cannot be reached: {reason.rpartition(': ')[2]}")
-        return RunError(f"Cannot write to the project {project}: {reason}")
-
     def log(self, values: dict[str, Any], step: int) -> None:
         self.run.log(values, step=step, commit=True)
         self.next_step = step + 1
 
     def finish(self, summary: Mapping[str, Any], exit_code: int) -> None:
         self.run.summary.update(dict(summary))
-        if self.next_step:  # the client drops it from a run that is opened and gets no row
-            self.run.summary["_step"] = self.next_step - 1
         try:
             self.run.finish(exit_code)
         except TimeoutError:
@@ -160,8 +134,17 @@ class Connection(ExitStack):
         """Opens the finished run again, because `finish` succeeds even if rows were refused."""
         for pause in _CONFIRMING_PAUSES:
             time.sleep(pause)
-            arrived = self._init()
+            arrived = self._init(may_rename=False)
             self.finish(summary, exit_code)
             if arrived >= self.next_step:
                 return
         raise RunError("The server does not show all that it was sent.")
+
+
+def _explained(reason: str, server: str, project: str) -> RunError:
+    if re.search(r"(HTTP|error) 429", reason):
+        return RateLimitError(f"{server} limits the rate of your requests.")
+    if re.search(r"(HTTP|error) 401|deadline exceeded|timed out|while retrying", reason):
+        cause = reason.partition(": ")[2]
+        return UnavailableError(f"{server} cannot be reached, or refuses your key: {cause}")
+    return RunError(f"Cannot write to the project {project}: {reason}")

@@ -34,8 +34,6 @@ class Destination(BaseModel):
     # A sweep's saved view, and a hash of what it shows.
     view_url: str | None = None
     view_hash: str | None = None
-    # A hash of what the server had when it last confirmed the whole run.
-    confirmed: str | None = None
 
     @classmethod
     def of_keys(cls, keys: WandbConfig) -> Self:
@@ -93,17 +91,16 @@ def fitting_group(name: str) -> str:
 
 def check_login(keys: Iterable[WandbConfig]) -> None:
     """Refuses the mode online without a login, before anything has been written."""
-    if all(each.mode != "online" for each in keys):
-        return
-    from dqn_pl.support import wandb_client
+    if any(each.mode == "online" for each in keys):
+        from dqn_pl.support import wandb_client
 
-    try:
-        with wandb_client.session():
-            wandb_client.choose_mode("online")
-    except InputError:
-        raise
-    except Exception:  # any other trouble is reported when the run opens, and does not stop it
-        return
+        try:
+            with wandb_client.session():
+                wandb_client.choose_mode("online")
+        except InputError:
+            raise
+        except Exception:  # other trouble is reported when the run opens, and does not stop it
+            return
 
 
 def how_to_upload(folder: Path) -> str:

@@ -9,11 +9,11 @@ a step in the same way. wandb.steps.json lists these reserved steps.
 """
 
 import itertools
+import re
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dqn_pl.config import identity
 from dqn_pl.runs import storage
@@ -28,9 +28,9 @@ class Steps:
     """Give it the record's rows in order, from the first. Each name begins with its agent step."""
 
     def __init__(self, run: RunFolder) -> None:
-        self._file = run.path / "wandb.steps.json"
+        self._run, self._file = run, run.path / "wandb.steps.json"
         stored = storage.read_json(self._file) if self._file.exists() else {}
-        self.wandb_run: str | None = stored.get("wandb_run")  # the run whose steps these are
+        self._wandb_run: str | None = stored.get("wandb_run")  # the run whose steps these are
         self.reserved: dict[str, int] = stored.get("reserved", {})
         self._taken = set(self.reserved.values())
         self._free = (step for step in itertools.count() if step not in self._taken)
@@ -48,31 +48,55 @@ class Steps:
         self.reserved[name] = step
         self._taken.add(step)
 
-    def release_from(self, first_step: int) -> None:
+    def _release_from(self, first_step: int) -> None:
         self.reserved = {name: step for name, step in self.reserved.items() if step < first_step}
         self._taken = set(self.reserved.values())
 
     def save(self) -> None:
-        storage.write_json(self._file, {"wandb_run": self.wandb_run, "reserved": self.reserved})
+        storage.write_json(self._file, {"wandb_run": self._wandb_run, "reserved": self.reserved})
+
+    def match(self, wandb_run: str, next_step: int, summary: Row, rows: list[Row]) -> None:
+        """Frees the steps that never reached this W&B run, which has all before `next_step`."""
+        if self._wandb_run not in (None, wandb_run):  # it goes to another project now
+            self._release_from(0)
+        if self._wandb_run != wandb_run and "agent_steps" in summary:
+            lines = summary.get("_step", next_step - 1) + 1  # the summary may lag behind the rows
+            self._pass_over_unknown_lines(rows, summary["agent_steps"], lines)
+        self._wandb_run = wandb_run
+        self._release_from(next_step)
+        self.save()
+
+    def _pass_over_unknown_lines(self, rows: list[Row], agent_steps: int, lines: int) -> None:
+        """For a W&B run that this list does not describe, such as one of an earlier release.
+
+        It took `lines` to reach `agent_steps`. Those beyond our rows are videos and repeated rows.
+        """
+        counting = Steps(self._run)
+        names = {counting.of_row(row)[0] for row in rows} | set(self.reserved)
+        known = sum(int(name.split()[0]) <= agent_steps for name in names)
+        self._release_from(known)
+        videos = [video.name for video in videos_of(self._run) if video.agent_steps <= agent_steps]
+        for step in range(known, lines):
+            self.reserve(videos.pop(0) if videos else f"{agent_steps} unknown {step}", step)
 
 
-def videos_of(run: RunFolder) -> dict[int, Path]:
-    """By agent step."""
-    found = {}
+class Video(NamedTuple):
+    agent_steps: int
+    name: str  # among the reserved steps
+    path: Path
+
+
+def videos_of(run: RunFolder) -> list[Video]:
+    found = []
     for path in run.video(0).parent.glob("step-*"):
-        digits = path.stem.removeprefix("step-")
-        if path.suffix in (".mp4", ".webm") and digits.isdecimal():
-            found[int(digits)] = path
-    return found
-
-
-def video_name(agent_steps: int) -> str:
-    return f"{agent_steps} video"
+        if match := re.fullmatch(r"step-(\d+)\.(mp4|webm)", path.name):
+            found.append(Video(int(match[1]), f"{int(match[1])} video", path))
+    return sorted(found)
 
 
 def note_dropped_rows(run: RunFolder, saved_bytes: int) -> None:
     """Reserves the steps of the rows that a resume is about to drop, since W&B may have them."""
-    record = _read_record(run)
+    record = run.metrics.read_bytes() if run.metrics.exists() else b""
     if len(record) <= saved_bytes or not any(run.path.glob("wandb*")):
         return
     steps = Steps(run)
@@ -83,36 +107,3 @@ def note_dropped_rows(run: RunFolder, saved_bytes: int) -> None:
             for row in parse_rows(line, run.metrics):
                 steps.reserve(*steps.of_row(row))
     steps.save()
-
-
-def steps_in(wandb_run: str, next_step: int, summary: Mapping[str, Any], run: RunFolder) -> Steps:
-    """The steps for a W&B run that has been opened, and that holds all before `next_step`."""
-    steps = Steps(run)
-    if steps.wandb_run not in (None, wandb_run):  # it goes to another project now
-        steps.release_from(0)
-    if steps.wandb_run != wandb_run and "agent_steps" in summary:
-        lines = summary.get("_step", next_step - 1) + 1  # the summary may lag behind the rows
-        _pass_over_unknown_lines(steps, run, summary["agent_steps"], lines)
-    steps.wandb_run = wandb_run
-    steps.release_from(next_step)
-    steps.save()
-    return steps
-
-
-def _pass_over_unknown_lines(steps: Steps, run: RunFolder, agent_steps: int, lines: int) -> None:
-    """For a W&B run that was not sent from this folder's list, as an earlier release's was not.
-
-    It took `lines` to reach `agent_steps`. Those beyond our rows are videos and repeated rows.
-    """
-    counting = Steps(run)
-    names = {counting.of_row(row)[0] for row in parse_rows(_read_record(run), run.metrics)}
-    known = sum(int(name.split()[0]) <= agent_steps for name in names | set(steps.reserved))
-    steps.release_from(known)
-    videos = [video_name(at) for at in sorted(videos_of(run)) if at <= agent_steps]
-    for step in range(known, lines):
-        steps.reserve(videos.pop(0) if videos else f"{agent_steps} unknown {step}", step)
-
-
-def _read_record(run: RunFolder) -> bytes:
-    with storage.reading(run.metrics):
-        return run.metrics.read_bytes() if run.metrics.exists() else b""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.support import terminal, wandb_client
@@ -12,10 +12,9 @@ from dqn_pl.tracking.destination import Destination, recall
 from dqn_pl.tracking.upload import Upload
 
 _RATE_LIMIT_PAUSES = 1, 5, 15, 30, *[60] * 10  # seconds
-T = TypeVar("T")
 
 
-def patiently(work: Callable[[], T]) -> T:
+def patiently(work: Callable[[], Any]) -> Any:
     """Waits out a rate limit. Each try has a session, as a failed start blocks its run's id."""
     for pause in _RATE_LIMIT_PAUSES:
         try:
@@ -27,7 +26,7 @@ def patiently(work: Callable[[], T]) -> T:
     raise RateLimitError("W&B still limits the rate of your requests. Try again later.")
 
 
-def sync_runs(runs: list[RunFolder], asked: Destination) -> int:
+def sync_runs(runs: list[RunFolder], asked: Destination, quiet: bool = False) -> int:
     """Goes on past a run that fails, and returns how many did."""
     failures = 0
     for number, run in enumerate(runs, start=1):
@@ -40,7 +39,8 @@ def sync_runs(runs: list[RunFolder], asked: Destination) -> int:
             terminal.complain(f"{run.path}: {wandb_client.one_line(error)}")
             failures += 1
         else:
-            terminal.say(f"[{number}/{len(runs)}] {run.path}: {outcome}")
+            if not quiet:
+                terminal.say(f"[{number}/{len(runs)}] {run.path}: {outcome}")
     return failures
 
 

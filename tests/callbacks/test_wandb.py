@@ -93,7 +93,6 @@ def test_after_wandb_login_a_run_is_online_and_whole_and_holds_no_secret(server,
     run = server.run
     assert run.rows == read_metrics("run") and run.exit_code == 0
     assert [row["_step"] for row in run.history] == [*range(len(run.rows))]
-    assert run.summary["_step"] == len(run.rows) - 1
     assert {1.5, 2.5} <= {row.get("own/logged", row.get("own/tensor")) for row in run.rows}
     assert run.summary["final_scores"] == summary("run")["final_scores"]
     assert (run.config["seed"], run.config["game"]) == (3, "CartPole-v1")
