@@ -23,6 +23,7 @@ from dqn_pl.kernels.sparse import (
     add_product,
     add_weight_gradient,
     clear,
+    signed,
     transpose,
 )
 from dqn_pl.kernels.threads import claimed
@@ -42,10 +43,10 @@ def _follow_line(layer: Layer, slot: int, line: int, wanted: int) -> None:
     values = layer.change_gradients[slot] if wanted == _INPUT_GRADIENTS else layer.changes[slot]
     w = layer.weight_gradients[min(slot, 1)] if wanted == _WEIGHT_GRADIENTS else layer.weights
     for column in range(0, channels, WIDE):
-        for row in range(layer.count[slot]):
+        for row in range(layer.counts[slot]):
             sample, position = reached[row, 0], reached[row, 1]
-            first = np.int64(starts[np.uintp(sample * layer.in_area + spans[position, 0])])
-            last = np.int64(starts[np.uintp(sample * layer.in_area + spans[position, 1])])
+            first = signed(starts[np.uintp(sample * layer.in_area + spans[position, 0])])
+            last = signed(starts[np.uintp(sample * layer.in_area + spans[position, 1])])
             at, origin = row * channels + column, spans[position, 2] * channels + column
             x, rows = (units, values, first, last), (w, origin, channels)
             if column + WIDE <= channels:
@@ -88,13 +89,13 @@ def _convolve(layer: Layer, slot: int, samples: int) -> None:
     for sample in range(samples):
         own = starts[sample * layer.in_area :]
         for position in range(layer.area):
-            entries = np.int64(slot == REFERENCE)
+            entries = signed(slot == REFERENCE)
             for line in range(len(spans)):
                 first, last = np.uintp(spans[line, position, 0]), np.uintp(spans[line, position, 1])
-                entries += np.int64(own[last]) - np.int64(own[first])
+                entries += signed(own[last]) - signed(own[first])
             reached[np.uintp(count), 0], reached[np.uintp(count), 1] = sample, position
-            count += entries > 0
-    layer.count[slot] = count
+            count += signed(entries > 0)
+    layer.counts[slot] = count
     z = layer.z[slot]
     for row in range(count):
         _copy_row(z, row, layer.reference_z, reached[row, 1], layer.channels)
@@ -110,7 +111,7 @@ def _activate(layer: Layer, slot: int, samples: int, following: Layer) -> None:
     reference = layer.reference_a
     clear(starts, 0, samples * layer.area + 1)
     count = 0
-    for row in range(layer.count[slot]):
+    for row in range(layer.counts[slot]):
         sample, position = reached[row, 0], reached[row, 1]
         for column in range(0, channels, WIDE):
             bits = 0
@@ -199,7 +200,7 @@ def forward_samples(
 ) -> None:
     """Writes the last layer's a into `maps`. A task is a group."""
     last = layers[-1]
-    has_room = (len(last.count) - 1) * GROUP >= len(pixels)
+    has_room = (len(last.counts) - 1) * GROUP >= len(pixels)
     for first in claimed(counter, len(pixels), GROUP):
         # Only a backward pass needs a slot for each group. Otherwise a thread keeps to one.
         slot = 1 + (first // GROUP if has_room else thread)
@@ -209,7 +210,7 @@ def forward_samples(
         for sample in range(first, first + len(group)):
             _copy_row(maps, sample, last.reference_a, 0, len(last.reference_a))
         reached, z = last.reached[slot], last.z[slot]
-        for row in range(last.count[slot]):
+        for row in range(last.counts[slot]):
             at = ((first + reached[row, 0]) * last.area + reached[row, 1]) * last.channels
             for c in range(0, last.channels, NARROW):
                 store(maps, at + c, relu(load(z, row * last.channels + c, NARROW)))
@@ -232,8 +233,8 @@ def _propagate(layer: Layer, slot: int, before: Layer) -> None:
     clear(gradients, 0, _entries(layer, slot, before))
     for line in range(len(layer.spans)):
         _follow_line(layer, slot, line, _INPUT_GRADIENTS)
-    clear(dz, 0, before.count[slot] * before.channels)
-    for row in range(before.count[slot]):
+    clear(dz, 0, before.counts[slot] * before.channels)
+    for row in range(before.counts[slot]):
         at = np.uintp(reached[row, 0] * before.area + reached[row, 1])
         shift = (row - reached[row, 1]) * before.channels
         for entry in range(starts[at], starts[at + np.uintp(1)]):
@@ -244,10 +245,11 @@ def _propagate(layer: Layer, slot: int, before: Layer) -> None:
 @inlined
 def _entries(layer: Layer, slot: int, before: Layer) -> int:
     """How many changes a slot has: they end with the last output that was reached before."""
-    if not before.count[slot]:
+    if not before.counts[slot]:
         return 0
-    last = before.reached[slot, before.count[slot] - 1]
-    return np.int64(layer.starts[slot, last[0] * before.area + last[1] + 1])
+    last = before.reached[slot, before.counts[slot] - 1]
+    end: int = signed(layer.starts[slot, last[0] * before.area + last[1] + 1])
+    return end
 
 
 @routine
@@ -270,8 +272,8 @@ def backward_samples(
     for first in claimed(counter, len(maps), GROUP):
         slot, channels = first // GROUP + 1, last.channels
         reached, dz = last.reached[slot], last.z[slot]
-        clear(dz, 0, last.count[slot] * channels)
-        for row in range(last.count[slot]):
+        clear(dz, 0, last.counts[slot] * channels)
+        for row in range(last.counts[slot]):
             sample, at = first + reached[row, 0], reached[row, 1] * channels
             a, da = maps[sample][at : at + channels], gradient[sample][at:]
             _add_through_relu(dz[row * channels :], a, da)

@@ -105,9 +105,10 @@ def _convolve(
     except IndexError:
         workspace = lay_out(*layout)
     maps = np.empty((batch, *sides, workspace[1][-1].channels), np.float32)
-    reference, scale = np.empty_like(pixels[:1]), np.float32(screens.scale)
-    given = _flat(parameters), pixels, background, scale
-    convolutions.forward_reference(*workspace, *given, reference)
+    reference, scale = np.empty_like(pixels[:1]), float(screens.scale)
+    convolutions.forward_reference(
+        *workspace, _flat(parameters), pixels, background, scale, reference
+    )
     given = pixels, reference[0], scale, maps.reshape(batch, -1)
     share(convolutions.forward_samples, math.ceil(batch / GROUP), *workspace, *given)
     return torch.from_numpy(maps), workspace, spares

@@ -19,6 +19,7 @@ from dqn_pl.kernels.sparse import (
     add_product,
     clear,
     median,
+    signed,
     transpose,
 )
 from dqn_pl.kernels.threads import claimed
@@ -68,9 +69,9 @@ def find_changes(x: Array, changes: Changes, room: Array) -> None:
             for part in range(0, size, WIDE):
                 bits = nonzero_bits(load(entries, part, WIDE))
                 while bits:
-                    i = np.uintp(part + lowest_bit(bits))
+                    index = np.uintp(part + lowest_bit(bits))
                     bits &= bits - 1
-                    indices[np.uintp(count)], values[np.uintp(count)] = i, entries[i]
+                    indices[np.uintp(count)], values[np.uintp(count)] = index, entries[index]
                     count += 1
         starts[block, samples + 1] = count
 
@@ -171,7 +172,7 @@ def weight_gradient(
             for i in range(inputs):
                 _fetch_ahead(dw, at, x.width, size, inputs, i, inputs)
                 store(tile, i * WIDE, zeros_like(load(tile, 0, WIDE)))
-                entries = rows, values, np.int64(ends[i]), np.int64(ends[i + 1])
+                entries = rows, values, signed(ends[i]), signed(ends[i + 1])
                 add_product(tile, i * WIDE, WIDE, entries, gradient)
             transpose(dw, at, x.width, tile, 0, WIDE, inputs, size)
 

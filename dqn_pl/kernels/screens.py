@@ -53,10 +53,10 @@ def find_steps(
                 while bits:
                     i = np.uintp(part + lowest_bit(bits))
                     bits &= bits - 1
-                    block, entry = screen.blocks[i], np.uintp(count)
-                    found[entry, 0] = block
-                    found[entry, 1] = screen.places[i] + frame * screen.block_area
-                    sizes[entry] = steps[i]
+                    block, new = screen.blocks[i], np.uintp(count)
+                    found[new, 0] = block
+                    found[new, 1] = screen.places[i] + frame * screen.block_area
+                    sizes[new] = steps[i]
                     ends[block] += 1
                     count += 1
         # A counting sort puts them in the order of their blocks.
@@ -65,7 +65,7 @@ def find_steps(
         for entry in range(count):
             block = found[entry, 0]
             place = ends[block]
-            units[place], changes[place] = found[entry, 1], scale * sizes[entry]
+            units[place], changes[place] = found[entry, 1], np.float32(scale) * sizes[entry]
             ends[block] = place + 1
     starts[0] = 0
 

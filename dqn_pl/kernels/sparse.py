@@ -3,6 +3,8 @@
 A loop covers `width` columns of W, and the same columns of y, which begin at `y[at]`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dqn_pl.kernels.jit import inlined, routine
@@ -21,6 +23,8 @@ Array = np.ndarray
 Entries = tuple[Array, Array, int, int]  # indices, values, the first entry, the one after the last
 Rows = tuple[Array, int, int]  # a flat array, the origin, the stride: row i is at origin + i stride
 WIDE, NARROW = 64, 32  # the widths of the vectors
+# Numba checks a signed index for being negative, so the inner loops index with np.uintp.
+signed: Any = np.int64
 
 
 @inlined

@@ -7,7 +7,7 @@ reading itself, so this file reads LZ4's block format.
 import numpy as np
 
 from dqn_pl.kernels.jit import inlined, kernel, routine
-from dqn_pl.kernels.sparse import Array
+from dqn_pl.kernels.sparse import Array, signed
 from dqn_pl.kernels.threads import claimed
 from dqn_pl.kernels.vectors import array_at, load, store
 
@@ -39,9 +39,9 @@ def _length(packed: Array, read: int, length: int) -> tuple[int, int]:
 @routine
 def _decompress(frame: Array, packed: Array) -> bool:
     """Says whether `packed` was whole. It holds new bytes and repeats of earlier ones in turn."""
-    read = written = np.int64(0)
+    read = written = signed(0)
     while read < len(packed):
-        token = np.int64(packed[np.uintp(read)])
+        token = signed(packed[np.uintp(read)])
         literals, read = _length(packed, read + 1, token >> 4)
         if read + literals > len(packed) or written + literals > len(frame):
             return False
@@ -49,7 +49,7 @@ def _decompress(frame: Array, packed: Array) -> bool:
         read, written = read + literals, written + literals
         if read + 2 > len(packed):
             break
-        start = written - np.int64(packed[np.uintp(read)]) - 256 * packed[np.uintp(read + 1)]
+        start = written - signed(packed[np.uintp(read)]) - 256 * packed[np.uintp(read + 1)]
         repeated, read = _length(packed, read + 2, token & 15)
         end = written + repeated + 4
         if not 0 <= start < written or end > len(frame):

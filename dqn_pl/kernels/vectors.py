@@ -31,7 +31,8 @@ class _InRegisters(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.width))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, kind: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array_type: Any, *place: Any) -> Any:
+    array, at = place
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at]), kind.as_pointer())
 
@@ -47,7 +48,7 @@ def load(_: Any, array: Any, at: Any, width: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
         kind = context.get_value_type(vector)
-        return builder.load(_address(context, builder, array, *given[:2], kind), align=1)
+        return builder.load(_address(context, builder, kind, array, *given[:2]), align=1)
 
     return vector(array, types.intp, width), emit
 
@@ -57,7 +58,7 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     """array[at : at + width] = vector."""
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
-        address = _address(context, builder, array, *given[:2], given[2].type)
+        address = _address(context, builder, given[2].type, array, *given[:2])
         builder.store(given[2], address, align=1)
 
     return types.none(array, types.intp, vector), emit
@@ -70,7 +71,7 @@ def load_two(_: Any, array: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
         word = builder.load(
-            _address(context, builder, array, *given, ir.IntType(2 * bits)), align=1
+            _address(context, builder, ir.IntType(2 * bits), array, *given), align=1
         )
         halves = word, builder.lshr(word, word.type(bits))  # Numba's CPUs are all little-endian
         kind = context.get_value_type(array.dtype)
@@ -85,7 +86,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Asks for array[at] to be brought near, without waiting. Any place may be named."""
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
-        address = _address(context, builder, array, *given, ir.IntType(8))
+        address = _address(context, builder, ir.IntType(8), array, *given)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         to_read, into_second_cache, as_data = _INT32(0), _INT32(2), _INT32(1)
@@ -192,7 +193,7 @@ def transpose_square(
 
         def addresses(array_type: Any, array: Any, first: Any, step: Any) -> list[Any]:
             starts = [builder.add(first, builder.mul(step, _INT64(i))) for i in range(SQUARE)]
-            return [_address(context, builder, array_type, array, i, kind) for i in starts]
+            return [_address(context, builder, kind, array_type, array, i) for i in starts]
 
         rows = [builder.load(address, align=1) for address in addresses(source, *given[3:])]
         # Each round swaps the blocks of one size that lie across the diagonal.

@@ -61,7 +61,7 @@ class Layer(NamedTuple):
     changes: Array
     change_gradients: Array
     # Then the outputs that those changes reach:
-    count: Array
+    counts: Array
     reached: Array  # [count, 2]: a sample and a position
     z: Array  # [count, channel]. The backward pass replaces it by its gradient.
 
@@ -139,7 +139,7 @@ def _layer(convolution: Convolution, height: int, width: int, inputs: int, slots
         units=aligned(torch.uint32, slots, most),
         changes=aligned(torch.float32, slots, most),
         change_gradients=aligned(torch.float32, slots, most),
-        count=np.zeros(slots, np.int64),
+        counts=np.zeros(slots, np.int64),
         reached=aligned(torch.uint32, slots, GROUP * area + 1, 2),
         z=aligned(torch.float32, slots, GROUP * area * channels),
     )

@@ -1,6 +1,7 @@
 """Noisy networks (Fortunato et al. 2018)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ class NoisyLinear(nn.Linear):
     """
 
     noise: Tensor
-    linear = staticmethod(functional.linear)
+    linear: Any = staticmethod(functional.linear)
 
     def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
         super().__init__(inputs, outputs)
@@ -32,5 +33,6 @@ class NoisyLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         # Scaling inputs and outputs equals perturbing the weights by the noises' outer product.
         noise_in, noise_out = self.noise[: self.in_features], self.noise[self.in_features :]
-        perturbation = self.linear(input * noise_in, self.weight_sigma, self.bias_sigma)
-        return self.linear(input, self.weight, self.bias) + perturbation * noise_out
+        perturbation: Tensor = self.linear(input * noise_in, self.weight_sigma, self.bias_sigma)
+        mean: Tensor = self.linear(input, self.weight, self.bias)
+        return mean + perturbation * noise_out

@@ -46,7 +46,7 @@ def runs_other_code(layer: nn.Module) -> bool:
 
 def _can_read(*tensors: Tensor) -> bool:
     """Whether these are float32 in main memory, and torch is not recording a graph."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return False
     if torch._C._are_functorch_transforms_active() or switched_off():
         return False
