@@ -12,6 +12,7 @@ model:
   dueling_shares_hidden: true
   head: hl_gauss
   munchausen: true
+  munchausen_online: true
   gamma: 0.99
   loss_reduction: mean
   target_sync_steps: 2_000
@@ -26,6 +27,7 @@ replay:
   warmup_steps: 10_000
   batch_size: 64
   update_every_steps: 16
+  n_step: 2
   prioritized: true
   priority_exponent: 0.5
   importance_anneal_steps: null

@@ -4,8 +4,9 @@
 base: quick
 overrides:
   total_steps: 150_000
-  optimizer: {lr_anneal_steps: 300_000, lr_end_factor: 0.2}
-  eval: {games: 4, final_games: 30}
+  optimizer: {lr: 8e-4, lr_anneal_steps: 300_000, lr_end_factor: 0.2}
+  replay: {batch_size: 32, update_every_steps: 8, prioritized: false}
+  eval: {every_steps: 50_000, games: 4, final_games: 30}
 seeds: [0, 1, 2]
 grid:
   replay.enabled: [true, false]

@@ -34,7 +34,7 @@ ATARI = {
     "env": {"id": "breakout", "sticky_action_probability": 0.25, "max_game_frames": 300},
     "eval": {"games": 1, "final_games": 1, "max_game_frames": 80},
     "model.center_input": False,
-    "replay.update_every_steps": 4,
+    "replay": {"update_every_steps": 4, "prioritized": False},
     "trainer.precision": "32-true",
 }
 RAINBOW = {

@@ -66,7 +66,7 @@ def test_der_has_the_published_runs_target_period_and_epsilon():
 
 def test_quick_keeps_natures_environment_and_sample_ratio():
     quick = load_config("quick")
-    assert quick.env == load_config("nature2015", {"env.id": "pong", "env.num_envs": 16}).env
+    assert quick.env == load_config("nature2015", {"env.id": "pong", "env.num_envs": 32}).env
     assert quick.replay.batch_size / quick.replay.update_every_steps <= 8
     assert (quick.eval.final_games, quick.eval.epsilon) == (10, 0.01)
 
