@@ -43,7 +43,7 @@ def _evaluation(agent: Path, protocol: str) -> str:
     with redirect_stdout(io.StringIO()) as printed:
         if cli.main(["evaluate", str(agent), "--protocol", protocol, "--json"]):
             raise RunError(f"{agent} could not be scored, so nothing was kept.")
-    return printed.getvalue()
+    return printed.getvalue().splitlines()[-1]
 
 
 def _keep_run(run: RunFolder, kept: Path, protocols: list[str], agent: Path | None) -> None:
@@ -55,6 +55,8 @@ def _keep_run(run: RunFolder, kept: Path, protocols: list[str], agent: Path | No
     for protocol in protocols:
         (kept / archive.SCORES).mkdir(exist_ok=True)
         played = _evaluation(agent or run.last, protocol)
+        if (game := json.loads(played)["game"]) != run.read_config().env.id:
+            raise InputError(f"{agent} plays {game}, so it is not the agent of {run.path}.")
         (kept / archive.SCORES / f"{protocol}.json").write_text(played, "utf-8")
         print(f"{run.path}: {json.loads(played)['mean']:g} under {protocol}.")
 

@@ -163,7 +163,11 @@ def markdown(table: Table) -> str:
     def cell(value: str | Value) -> str:
         text = value if isinstance(value, str) else value.text
         text = text.replace("*", r"\*")
-        return text if isinstance(value, str) else "<br>".join([f"**{text}**", *value.small_print])
+        return (
+            text
+            if isinstance(value, str)
+            else "<br>".join([f"**{text}**", *str(value).splitlines()[1:]])
+        )
 
     lines = [table.columns, ["---"] * len(table.columns), *table.rows]
     text = "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)

@@ -17,17 +17,16 @@ GAMES = frozenset(
 
 class PublishedAgent(NamedTuple):
     name: str
-    runs: int  # on each game
     interquartile_mean: float  # human-normalised, as is the median
     median: float
 
 
 PUBLISHED = (
-    PublishedAgent("DER", 100, 0.183, 0.189),
-    PublishedAgent("DrQ(ε)", 100, 0.280, 0.313),
-    PublishedAgent("SPR", 100, 0.337, 0.396),
+    PublishedAgent("DER", 0.183, 0.189),
+    PublishedAgent("DrQ(ε)", 0.280, 0.313),
+    PublishedAgent("SPR", 0.337, 0.396),
 )
-SOURCE = "The published figures are those of the runs of Agarwal et al. 2021 (arXiv 2108.13264)."
+SOURCE = "The published figures are over 100 runs on all 26 games (Agarwal et al. 2021)."
 
 
 def follows(config: Config, protocol: Protocol, steps: int) -> bool:

@@ -1,6 +1,7 @@
 """Compare runs or sweeps: one HTML page, and a figure and a table for a paper."""
 
 import argparse
+import functools
 import re
 from pathlib import Path
 
@@ -17,60 +18,29 @@ _TIME_SUFFIXES = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_folders(parser)
-    parser.add_argument(
-        "--out",
+    add = parser.add_argument
+    add_list = functools.partial(add, nargs="+", action="extend", default=[])
+    add("--out", type=arguments.path, metavar="D", help="default: a lone sweep's, else report/")
+    add_list(
+        "--baseline",
         type=arguments.path,
-        metavar="D",
-        help="default: a lone sweep's folder, else report/",
+        metavar="FILE",
+        help="other people's curves: Dopamine's JSON, Stable-Baselines3's monitor.csv, a chart"
+        " exported from W&B, or CSV laid out as curves.csv",
     )
-    several = {"nargs": "+", "action": "extend", "default": []}
-    for flag, settings, text in (
-        (
-            "--baseline",
-            several | {"type": arguments.path, "metavar": "FILE"},
-            "other people's curves: Dopamine's JSON, Stable-Baselines3's monitor.csv, a chart"
-            " exported from W&B, or CSV laid out as curves.csv",
-        ),
-        (
-            "--metric",
-            several | {"metavar": "KEY"},
-            "any logged metrics; the first is the headline (default: the evaluation score, or the"
-            " training score if a baseline has only that)",
-        ),
-        (
-            "--x",
-            {"choices": ["steps", "frames", "time"], "default": "steps"},
-            "the horizontal axis: agent steps (default), emulator frames or wall time",
-        ),
-        (
-            "--smooth",
-            {"metavar": "WIDTH"},
-            "average over windows this wide on that axis, such as 250k or 10m; 0 for none"
-            " (default: about a fiftieth of the range)",
-        ),
-        (
-            "--range",
-            {"nargs": 2, "metavar": ("FROM", "TO")},
-            "the part of that axis to draw, such as 0 2M (default: as far as the runs go)",
-        ),
-        (
-            "--variants",
-            several | {"metavar": "NAME"},
-            "the variants and baselines to show, in order; part of a name will do",
-        ),
-        ("--labels", several | {"metavar": "LABEL"}, "a new name for each of --variants"),
-        (
-            "--band",
-            {"choices": ["range", "ci", "none"], "default": "range"},
-            "around the mean: the lowest to the highest seed (default), the 95%% interval, or none",
-        ),
-        (
-            "--width",
-            {"metavar": "W", "default": "page"},
-            "column (3.25 inches), page (6.75; the default), or a number of inches",
-        ),
-    ):
-        parser.add_argument(flag, help=text, **settings)
+    add_list("--metric", metavar="KEY", help="logged metrics to draw; the first is the headline")
+    add_list("--variants", metavar="NAME", help="those to show, in order; part of a name will do")
+    add_list("--labels", metavar="LABEL", help="a new name for each of --variants")
+    add("--x", choices=["steps", "frames", "time"], default="steps", help="default: agent steps")
+    add("--smooth", metavar="WIDTH", help="of a window on that axis: 250k, 10m, or 0 for none")
+    add("--range", nargs=2, metavar=("FROM", "TO"), help="the part of it to draw, such as 0 2M")
+    add(
+        "--band",
+        choices=["range", "ci", "none"],
+        default="range",
+        help="around the mean: the range of the seeds (default), the 95%% interval, or none",
+    )
+    add("--width", default="page", help="column (3.25 inches), page (6.75; default), or inches")
 
 
 def _on_axis(flag: str, text: str, axis: str) -> float:

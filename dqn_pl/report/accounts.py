@@ -72,5 +72,4 @@ def of_runs(runs: pd.DataFrame) -> Iterator[Table]:
         state = f"{run.state}: {run.remark}" if run.remark else run.state
         rows.append([name, run.game, str(run.seed), state, f"{run.agent_steps:,}", *scores])
     columns = ["Variant", "Game", "Seed", "State", "Steps", "Final score", "Best agent"]
-    thinned = "Long runs' training curves are drawn from evenly spaced rows of their records."
-    yield Table("Every run", columns, rows, thinned if runs.is_thinned.any() else "")
+    yield Table("Every run", columns, rows)

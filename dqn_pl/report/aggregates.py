@@ -1,6 +1,7 @@
 """Results over several games, and the papers' own figures beside ours."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -22,10 +23,8 @@ Rows = list[list[str | Value]]
 def over_games(comparison: Comparison) -> Iterator[Table]:
     runs = comparison.ours
     runs = runs[runs.final_score.notna() & runs.is_papers_game]
-    follows = [atari100k.follows(r.config, r.protocol, r.scored_steps) for r in runs.itertuples()]
     yield from _atari5(runs, comparison.protocol.name)
-    yield from _beside_atari100k(runs.loc[follows])
-    yield from _human_normalised(runs, comparison.protocol.name, is_atari100k=all(follows))
+    yield from _human_normalised(runs, comparison.protocol.name)
 
 
 def _by_game(runs: pd.DataFrame, column: str) -> dict[str, list[np.ndarray]]:
@@ -34,16 +33,6 @@ def _by_game(runs: pd.DataFrame, column: str) -> dict[str, list[np.ndarray]]:
         label: [seeds.to_numpy() for _, seeds in own.groupby("game")[column]]
         for label, own in runs.groupby("label", sort=False)
     }
-
-
-def _normalized(runs: pd.DataFrame, protocol: str) -> pd.DataFrame:
-    """The runs on games that a paper has, with that paper's table and their normalised score."""
-    papers = {game: paper for game in set(runs.game) if (paper := scores.published(game, protocol))}
-    runs = runs[runs.game.isin(papers)]
-    return runs.assign(
-        table=[papers[game].table for game in runs.game],
-        normalized=[papers[run.game].normalized(run.final_score) for run in runs.itertuples()],
-    )
 
 
 def _intervals(agents: Iterable[Games]) -> str:
@@ -75,60 +64,39 @@ def _atari5(runs: pd.DataFrame, protocol: str) -> Iterator[Table]:
     yield Table("Atari-5 and its games", ["", *columns], rows, note)
 
 
-def _beside_atari100k(runs: pd.DataFrame) -> Iterator[Table]:
-    if not (variants := _by_game(_normalized(runs, "atari57"), "normalized")):
-        return
-    whole, warning = len(atari100k.GAMES), ""
-    rows: Rows = []
-    for label, games in variants.items():
-        played: str | Value = str(whole)
-        if len(games) < whole:
-            played = Value(f"{len(games)} of {whole}", ("not comparable",))
-            warning = (
-                f"The published figures cover all {whole} games. A figure over fewer games is not"
-                " comparable with them, because some games are far easier than others. "
-            )
-        means = _percent(estimates.interquartile_mean, games), _percent(estimates.median, games)
-        rows.append([label, played, counts(map(len, games)), *means])
-    for agent in atari100k.PUBLISHED:
-        figures = f"{agent.interquartile_mean:.1%}", f"{agent.median:.1%}"
-        rows.append([f"{agent.name}, published", str(whole), str(agent.runs), *figures])
-    yield Table(
-        "Human-normalised score on Atari 100k",
-        ["Agent", "Games", "Runs per game", "Interquartile mean", "Median"],
-        rows,
-        f"{warning}0% is random play and 100% the human of Wang et al. 2016."
-        f" {atari100k.SOURCE} {_intervals(variants.values())}",
-    )
-
-
-def _human_normalised(runs: pd.DataFrame, protocol: str, is_atari100k: bool) -> Iterator[Table]:
+def _human_normalised(runs: pd.DataFrame, protocol: str) -> Iterator[Table]:
     """The aggregates of Agarwal et al. 2021, over the games that every variant has played."""
     runs = runs[runs.groupby("game").label.transform("nunique") == runs.label.nunique()]
-    runs = _normalized(runs, protocol)
-    if runs.empty:
-        return
+    papers = {g: paper for g in runs.game.unique() if (paper := scores.published(g, protocol))}
     # One table for all, because the human scores differ between them.
-    table = runs.groupby("table", sort=False).game.nunique().idxmax()
-    runs = runs[runs.table == table]
-    if (games := runs.game.nunique()) < 2:
+    tables = Counter(paper.table for paper in papers.values())
+    table, games = max(tables.items(), key=lambda item: item[1], default=("", 0))
+    if games < 2:
         return
-    variants = _by_game(runs, "normalized")
+    runs = runs[runs.game.isin([game for game in papers if papers[game].table == table])]
+    normalized = [papers[run.game].normalized(run.final_score) for run in runs.itertuples()]
+    variants = _by_game(runs.assign(normalized=normalized), "normalized")
     method = _intervals(variants.values())
     if runs.budget.nunique() > 1:
         method += f" The scores are from different budgets: {counts(runs.budget, 'step')}."
-    if not is_atari100k:  # that benchmark has a table of its own
-        rows: Rows = [
-            [label, _percent(estimates.median, own), _percent(estimates.interquartile_mean, own)]
-            for label, own in variants.items()
-        ]
-        yield Table(
-            f"Human-normalised score over {games} games",
-            ["Variant", "Median", "Interquartile mean"],
-            rows,
-            f"0% is random play and 100% the human of {table}. A game counts only if it is in that"
-            f" table and every variant has a score on it. {method}",
-        )
+    rows: Rows = [
+        [label, _percent(estimates.median, own), _percent(estimates.interquartile_mean, own)]
+        for label, own in variants.items()
+    ]
+    note = (
+        f"0% is random play and 100% the human of {table}. A game counts only if it is in that"
+        f" table and every variant has a score on it. {method}"
+    )
+    if all(atari100k.follows(r.config, r.protocol, r.scored_steps) for r in runs.itertuples()):
+        for agent in atari100k.PUBLISHED:
+            figures = f"{agent.median:.1%}", f"{agent.interquartile_mean:.1%}"
+            rows.append([f"{agent.name}, published", *figures])
+        note += f" {atari100k.SOURCE}"
+        if games < len(atari100k.GAMES):
+            note += " Ours are over fewer and so not comparable, as some games are far easier."
+    columns = ["Variant", "Median", "Interquartile mean"]
+    yield Table(f"Human-normalised score over {games} games", columns, rows, note)
+
     ranked = sorted(variants, key=lambda v: -float(estimates.interquartile_mean(variants[v])))
     rows = [
         [a, b, _percent(estimates.probability_of_improvement, variants[a], variants[b])]

@@ -23,9 +23,8 @@ class Value:
     def of(cls, estimate: Estimate, write: Callable[[float], str], *notes: str) -> "Value":
         return cls(write(estimate.value), notes, " to ".join(map(write, estimate.interval or ())))
 
-    @property
-    def small_print(self) -> list[str]:
-        return list(filter(None, [self.interval, *self.notes, *self.findings]))
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.text, self.interval, *self.notes, *self.findings]))
 
 
 @dataclass

@@ -65,7 +65,8 @@ def _draw(
         style: Style = styles[name] | {"markevery": marked if len(line) > 2 * ticks else 1}
         is_whole = line.seeds == line.seeds.max()
         if not is_whole.all():
-            axes.plot(line.x, line["mean"], **style | {"linewidth": 0.5})
+            (thin,) = axes.plot(line.x, line["mean"], **style)
+            thin.set_linewidth(0.5)
         axes.plot(line.x, line["mean"].where(is_whole), **style)
         if bands and len(line) == 1:
             axes.vlines(line.x, line.low, line.high, color=style["color"], linewidth=0.8)

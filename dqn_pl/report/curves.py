@@ -18,10 +18,10 @@ _CLOCKS = ["agent_steps", "frames", "updates", "wall_seconds"]
 _EPISODES_PER_LOSS_ROW = 8  # a row of loss is a mean already, so fewer are needed
 
 
-def read_rows(run: RunFolder, most_episodes: int) -> tuple[list[dict[str, Any]], bool]:
-    """The rows, and whether any were skipped. Only episodes and rows of loss ever are."""
+def read_rows(run: RunFolder, most_episodes: int) -> list[dict[str, Any]]:
+    """Episodes and rows of loss are thinned evenly if there are too many. No other row is."""
     if not run.metrics.exists():
-        return [], False
+        return []
     episodes: list[str] = []
     losses, others = [], []
     seen, every = 0, 1  # whenever there are too many episodes, half are dropped
@@ -42,7 +42,7 @@ def read_rows(run: RunFolder, most_episodes: int) -> tuple[list[dict[str, Any]],
     # A line without its end is still being written.
     whole = ",".join(line for line in lines if line.endswith("\n") and not line.isspace())
     try:
-        return from_json(f"[{whole}]"), max(every, every_loss) > 1
+        return list(from_json(f"[{whole}]"))
     except ValueError:
         read_metrics(run.path)  # names the damaged line
         raise

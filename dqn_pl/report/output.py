@@ -1,6 +1,7 @@
 """Writes a report: the page, the figures, the CSV files, and the answer in the terminal."""
 
 import base64
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ import rich.box
 import rich.table
 
 from dqn_pl.report import latex, spreadsheets
-from dqn_pl.report.blocks import Chart, Section, Table, Value
+from dqn_pl.report.blocks import Chart, Section, Table
 from dqn_pl.report.comparison import gather
 from dqn_pl.report.options import Options
 from dqn_pl.report.sections import build_sections
@@ -98,25 +99,16 @@ def _page(title: str, sections: list[Section], figures: dict[str, Path]) -> str:
 
 
 def _print_answer(sections: list[Section]) -> None:
-    console = terminal.console()
+    say = functools.partial(terminal.console().print, soft_wrap=False)
     for section in (section for section in sections if section.is_answer):
         if section.title not in ("", "Result"):
-            console.print(f"\n{section.title}", soft_wrap=False)
+            say(f"\n{section.title}")
         for block in section.blocks:
             if isinstance(block, str):
-                console.print(block, soft_wrap=False)
+                say(block)
             elif isinstance(block, Table) and not block.folded:
-                note = f"{block.note}\n" if block.note else ""
-                console.print(
-                    f"\n{block.title}", _in_a_terminal(block), note, sep="\n", soft_wrap=False
-                )
-
-
-def _in_a_terminal(source: Table) -> rich.table.Table:
-    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
-    for column in source.columns:
-        table.add_column(column, overflow="fold")
-    for row in source.rows:
-        cells = ([c.text, *c.small_print] if isinstance(c, Value) else [c] for c in row)
-        table.add_row(*map("\n".join, cells))
-    return table
+                columns = (rich.table.Column(name, overflow="fold") for name in block.columns)
+                table = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, show_edge=False)
+                for row in block.rows:
+                    table.add_row(*map(str, row))
+                say(f"\n{block.title}", table, block.note, sep="\n")

@@ -39,9 +39,7 @@ class Run:
     seed: int | str = ""
     state: str = "waiting"
     remark: str = ""  # why it failed, was left out, or counts with an earlier score
-    is_compared: bool = True
-    is_search: bool = False  # a candidate's run, whose score only chooses the winner
-    varies_budget: bool = False  # whether total_steps is an axis of its sweep
+    is_compared: bool = True  # unless it is a copy, unreadable, or a candidate's in a search
     family: str = ""  # its sweep, or its name before the keys that set it apart
 
     config: Config | None = None
@@ -64,7 +62,6 @@ class Run:
     precision: str = ""
     findings: list[dict[str, Any]] = field(default_factory=list)
     metrics: list[str] = field(default_factory=list)  # that it has in `curves`
-    is_thinned: bool = False
 
 
 def as_tables(
@@ -114,7 +111,7 @@ def _read_trial(
 ) -> tuple[Run, pd.DataFrame]:
     run, own_curves = _read_run(folder.run(trial), trial, most_episodes)
     run.study, run.variant, run.game, run.seed = study, trial.variant, trial.game, trial.seed
-    run.is_compared, run.is_search = trial.compared, not trial.compared
+    run.params, run.is_compared = trial.params, trial.compared
     run.budget = run.budget or trial.total_steps
     run.tuned = {key: trial.params[key] for key in manifest.best_over}
     for search in manifest.searches.values():
@@ -122,7 +119,6 @@ def _read_trial(
             run.candidates = len(search.history)
             run.tuned = next(one.params for one in search.history if one.number == trial.candidate)
     named_by = {k: v for k, v in trial.params.items() if k != "env.id" and k not in run.tuned}
-    run.params, run.varies_budget = trial.params, "total_steps" in trial.params
     run.label = in_words(named_by) or (study if manifest.best_over else trial.variant)
     return run, own_curves
 
@@ -134,15 +130,15 @@ def _read_run(
     rows: list[dict[str, Any]] = []
     try:
         if folder.config.exists() or folder.metrics.exists():
-            rows, run.is_thinned = curves.read_rows(folder, most_episodes)
+            rows = curves.read_rows(folder, most_episodes)
             rows += _read_result(run, folder, trial)
         elif trial:
             run.state, run.remark = trial_state(folder, trial), trial.cause or ""
         own_curves = curves.tidy(rows)
     except (InputError, OSError, KeyError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        run, own_curves = Run(run.path, state="unreadable", remark=cause), curves.tidy([])
-        run.is_compared = False
+        run = Run(run.path, state="unreadable", remark=cause, is_compared=False)
+        own_curves = curves.tidy([])
     run.path, run.remark = secrets.hide(run.path), secrets.hide(run.remark)
     return run, own_curves
 

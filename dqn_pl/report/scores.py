@@ -100,7 +100,7 @@ def method(comparison: Comparison) -> str:
         keys = listed(key for tuned in scored.tuned for key in tuned)
         sentences.append(
             f"Each variant is shown at its best {keys}, chosen on these same seeds, which"
-            " flatters it a little. table.csv has every value that was tried."
+            " flatters it a little."
         )
     if len(searched := scored[scored.candidates > 0]):
         seeds = counts(searched.groupby(["label", "game"]).size(), "fresh seed")
@@ -139,8 +139,7 @@ def verdict(runs: pd.DataFrame) -> str:
         return f"{on} not every variant has a final score yet."
     if scores.count().min() == 1:
         return f"{on} one seed is too few for an interval, {unranked}"
-    # A sweep over total_steps asks for that very comparison.
-    if runs.budget[runs.final_score.notna() & ~runs.varies_budget].nunique() > 1:
+    if runs.budget[runs.final_score.notna()].nunique() > 1:
         return f"{on} the scores are from different budgets, {unranked}"
     if len({one[registration] for one in runs.made_from if registration in one}) > 1:
         return f"{game} was registered with different arguments, {unranked}"

@@ -47,8 +47,8 @@ def of_cells(comparisons: list[Comparison]) -> pd.DataFrame:
 
 def of_curves(evidence: Evidence) -> pd.DataFrame:
     """Every metric of every seed, before any smoothing or range."""
-    searched = evidence.runs[evidence.runs.is_search]
-    runs = pd.concat([*(comparison.runs for comparison in evidence.comparisons), searched])
+    in_a_search = evidence.runs[evidence.runs.study.ne("") & ~evidence.runs.is_compared]
+    runs = pd.concat([*(comparison.runs for comparison in evidence.comparisons), in_a_search])
     names = runs.loc[~runs.index.duplicated(), ["variant", "game", "seed"]]
     rows = evidence.curves[evidence.curves.run.isin(names.index)]
     if len(rows) > _POINTS_IN_ALL:  # a point then stands for consecutive rows, at the last's step

@@ -65,7 +65,8 @@ def _chart(name: str, game: str, searches: dict[str, TuningRecord], width: float
     )
     logarithmic = {key for search in searches.values() for key in search.log_keys}
     styles = line_styles(dict.fromkeys(searches, False))
-    styles = {label: style | {"linestyle": ""} for label, style in styles.items()}
+    for style in styles.values():  # open markers, since candidates often tie
+        style.update(linestyle="", markerfacecolor="none", markersize=6)
     keys = list(points.key.unique())
     figure, panels = grid([""] * len(keys), keys, "Final score (points)", styles, width)
     for axes, key in zip(panels, keys, strict=True):
@@ -92,6 +93,6 @@ def _draw(axes: Axes, points: pd.DataFrame, styles: dict[str, Style], is_log: bo
     for label, own in points.assign(x=x).groupby("variant"):
         axes.plot(own.x.tolist(), own.score, **styles[label])
         for won in own[own.is_winner].itertuples():
-            axes.plot(won.x, won.score, "o", color=styles[label]["color"], ms=8, fillstyle="none")
+            axes.plot(won.x, won.score, "o", color=styles[label]["color"], ms=12, fillstyle="none")
     axes.yaxis.set_major_formatter(short_tick)
     axes.margins(0.15)

@@ -154,10 +154,10 @@ def test_a_long_record_is_thinned_evenly_and_keeps_its_rare_rows():
     rows[2500] = {"agent_steps": 2501, "rare": 7, "note": "text", "list": [1], "nan": None}
     run = RunFolder(".")
     run.metrics.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"train/score"')
-    read, is_thinned = curves.read_rows(run, most_episodes=100)
+    read = curves.read_rows(run, most_episodes=100)
     *episodes, rare = curves.tidy(read)[["metric", "agent_steps", "value"]].to_numpy().tolist()
     assert [score for *_, score in episodes] == pytest.approx(np.arange(64, 5000, 64), abs=1)
-    assert is_thinned and rare == ["rare", 2501, 7]
+    assert rare == ["rare", 2501, 7]
 
 
 def test_latex_text_is_escaped():

@@ -212,10 +212,8 @@ def test_atari_100k_stands_beside_the_published_agents(cli, count):
         random, human = float(table[game]["random"]), float(table[game]["human"])
         score = random + (human - random) * (9 if index == 25 else 0.5)  # an outlier is trimmed
         made_up(f"runs/{game}", score, rules | {"env.id": game, "total_steps": 100_000}, rows=[])
-    made_up("runs/longer", 1, rules | {"total_steps": 200_000, "variant": "longer"}, rows=[])
     cli("report", "runs")
-    games = "26" if count == 26 else "2 of 26 not comparable"
-    assert f"Median mine {games} 1 50.0% 50.0% DER, published 26 100 18.3%" in page_text()
+    assert "mine 50.0% 50.0% DER, published 18.9% 18.3%" in page_text()
     assert ("not comparable" in Path("report/table.tex").read_text()) == (count < 26)
 
 
