@@ -57,7 +57,7 @@ def inlined(function: Function) -> Function:
 
 @functools.cache
 def _announce() -> None:
-    terminal.say("Compiling the kernels for this CPU. That takes some seconds, and is done once.")
+    terminal.complain("Compiling the kernels for this CPU. It takes some seconds, once.")
 
 
 class _Announcer(event.Listener):
