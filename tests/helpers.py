@@ -13,6 +13,7 @@ from torch import nn
 from dqn_pl import load_config, read_metrics
 from dqn_pl.algorithm.actor import Actor
 from dqn_pl.config.files import dump_yaml
+from dqn_pl.config.needs import in_effect
 from dqn_pl.envs import spec_of
 from dqn_pl.networks import build_network, with_kernels
 
@@ -52,7 +53,7 @@ def atari(*overrides):
 
 
 def write_yaml(path, content):
-    tree = content if isinstance(content, dict) else content.model_dump(mode="json")
+    tree = content if isinstance(content, dict) else in_effect(content)
     Path(path).write_text(dump_yaml(tree))
     return path
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from dqn_pl import envs
 from dqn_pl.agent.agent import Agent
@@ -16,6 +15,7 @@ from dqn_pl.agent.rules import choose_protocol
 from dqn_pl.algorithm.actor import Actor, Move
 from dqn_pl.config import Config
 from dqn_pl.config.games import is_atari, resolve_game
+from dqn_pl.kernels.threads import thread_count
 from dqn_pl.runs.loading import load_config
 from dqn_pl.support import seeds
 from dqn_pl.support.errors import InputError, StopRequestedError
@@ -113,7 +113,7 @@ def _play(
     results = {}
     predictions: dict[int, list[Prediction]] = defaultdict(list)
     with ExitStack() as stack:
-        processes = max(0, min(torch.get_num_threads(), width // 4) - 1)
+        processes = max(0, min(thread_count(), width // 4) - 1)
         opened = envs.make_envs(protocol.applied_to(config.env), env_seeds[:width], processes)
         for env in opened:
             stack.callback(env.close)

@@ -1,6 +1,5 @@
 """Environments: Atari on ale-py, and anything else on Gymnasium."""
 
-import os
 from contextlib import closing
 from itertools import pairwise
 from typing import Any
@@ -20,7 +19,6 @@ from dqn_pl.envs.spec import Spec
 from dqn_pl.envs.wrapped_atari import WrappedAtariEnv
 
 __all__ = ["Env", "Step"]
-_MOST_PIPES = 128
 
 
 def make_env(config: EnvConfig, seed: int, render: bool = False) -> Env:
@@ -29,10 +27,9 @@ def make_env(config: EnvConfig, seed: int, render: bool = False) -> Env:
     return GymnasiumEnv(config, seed, making.make_gymnasium(config, render))
 
 
-def can_share(config: EnvConfig, count: int) -> bool:
-    """Whether other processes can step this many. Each takes a pipe, of which there are few."""
-    is_plain = is_atari(config.id) and not config.wrappers and not is_emulator_patched()
-    return is_plain and count <= _MOST_PIPES and os.name == "posix"
+def can_share(config: EnvConfig) -> bool:
+    """Whether other processes can step its environments."""
+    return is_atari(config.id) and not config.wrappers and not is_emulator_patched()
 
 
 def make_envs(config: EnvConfig, seeds: list[int], emulator_processes: int) -> list[Env]:
@@ -40,7 +37,7 @@ def make_envs(config: EnvConfig, seeds: list[int], emulator_processes: int) -> l
 
     This one's come first, so that it steps them while the others step theirs.
     """
-    if not (emulator_processes and can_share(config, len(seeds))):
+    if not (emulator_processes and can_share(config)):
         return [make_env(config, seed) for seed in seeds]
     count, spec = emulator_processes + 1, spec_of(config)
     bounds = [len(seeds) * share // count for share in range(count + 1)]

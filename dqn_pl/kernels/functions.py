@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from dqn_pl.kernels import convolutions, linear
 from dqn_pl.kernels.sparse import WIDE, Array
-from dqn_pl.kernels.threads import share
+from dqn_pl.kernels.threads import share, thread_count
 from dqn_pl.kernels.workspace import GROUP, Convolution, Layer, Screen, aligned, in_blocks, lay_out
 
 Workspace = tuple[Screen, tuple[Layer, ...]]
@@ -58,7 +58,7 @@ def sparse_convolutions(
     if torch.is_grad_enabled() and any(parameter.requires_grad for parameter in parameters):
         maps: Tensor = _Convolutions.apply(screens, layers, *parameters)  # type: ignore[no-untyped-call]
     else:
-        maps, workspace, spares = _convolve(screens, layers, parameters, torch.get_num_threads())
+        maps, workspace, spares = _convolve(screens, layers, parameters, thread_count())
         spares.append(workspace)
     return maps if maps.shape[3] == layers[-1].outputs else maps[..., : layers[-1].outputs]
 
@@ -175,7 +175,7 @@ def _changes(x: Tensor) -> linear.Changes:
 
 def _rooms(samples: int) -> Array:
     """For each thread's tile and its sums."""
-    return aligned(torch.float32, torch.get_num_threads(), linear.BLOCK * (WIDE + samples + 1))
+    return aligned(torch.float32, thread_count(), linear.BLOCK * (WIDE + samples + 1))
 
 
 def _multiply(x: linear.Changes, weight: Tensor, transposed: bool) -> Tensor:

@@ -212,6 +212,13 @@ def with_kernels(network: "QNetwork") -> "QNetwork":
     return network
 
 
+def leaves_little_to_torch(network: "QNetwork") -> bool:
+    """Whether the kernels take its whole torso, and it has no memory."""
+    _, _, rest = _leading(list(network.torso._modules.values()))
+    is_whole = network.takes_pixels and [type(layer) for layer in rest] == [FlattenPixels]
+    return is_whole and network.memory is None and not switched_off()
+
+
 def layers_on_kernels(network: "QNetwork") -> list[str]:
     kinds = SparseSequential | SparseLinear | SparseNoisyLinear
     names = [name for name, layer in network.named_modules() if isinstance(layer, kinds)]

@@ -42,13 +42,13 @@ class Training:
     def __init__(self, config: Config, run: RunFolder, stop: StopRequest, stack: ExitStack) -> None:
         self._config, self._run, self._stop = config, run, stop
         act_as_rank_zero()
-        self._module = build_checked(config)
-        hide_secret_hyperparameters(self._module)
+        self.module = build_checked(config)
+        hide_secret_hyperparameters(self.module)
         # Checked before the save fills memory, and so without the thread count that it recorded.
-        likely = platform.emulator_processes(config, platform.current(self._module, None))
-        self._replay_bytes = resources.check_replay_fits(config, run, self._module.online, likely)
-        self._saves = RunSaves(self._module, run)
-        self._platform = platform.current(self._module, self._saves.header.get("platform"))
+        likely = platform.emulator_processes(config, platform.current(self.module, None))
+        self._replay_bytes = resources.check_replay_fits(config, run, self.module.online, likely)
+        self._saves = RunSaves(self.module, run)
+        self._platform = platform.current(self.module, self._saves.header.get("platform"))
         self._evaluator, self._diagnosis = Evaluator(stop), Diagnosis()
         self._saver = Saver(run, self._evaluator, stop, self._platform)
         self._wandb = WandbLogging(config, run, self._saver)
@@ -56,18 +56,18 @@ class Training:
             config,
             str(run.path),
             self._callbacks(),
-            RunLogger(run, self._module.clock),
+            RunLogger(run, self.module.clock),
             self._saves,
             self._saves.steps,
         )
         callbacks = self._trainer.callbacks  # type: ignore[attr-defined]
         check_monitors(callbacks, config.eval.every_steps)
-        self._graphed = graphs.can_capture(self._module, callbacks)
+        self._graphed = graphs.can_capture(self.module, callbacks)
         processes = platform.emulator_processes(config, self._platform)
         self._data = DQNData(config, emulator_processes=processes)
         stack.callback(self._data.teardown, "fit")
         if config.replay.dataset and not self._saves.header:  # now, since the data may be bad
-            self._data.begin(self._module, stop)
+            self._data.begin(self.module, stop)
         # Beside a GPU, the emulators take the run's cores.
         on_gpu = self._platform["hardware"]["device"] != "cpu"
         self.threads = 1 if processes and on_gpu else self._platform["threads"]
@@ -106,7 +106,7 @@ class Training:
 
     @contextmanager
     def _saying_how_to_resume(self) -> Iterator[None]:
-        clock, how = self._module.clock, messages.how_to_resume(self._run)
+        clock, how = self.module.clock, messages.how_to_resume(self._run)
         try:
             yield
         except StopRequestedError:
@@ -120,7 +120,7 @@ class Training:
             raise
 
     def _train_and_score(self) -> dict[str, Any]:
-        module, run, divergence = self._module, self._run, {}
+        module, run, divergence = self.module, self._run, {}
         save = run.last if self._saves.header else None  # RunSaves has it in memory
         try:
             self._trainer.fit(module, datamodule=self._data, ckpt_path=save)

@@ -67,7 +67,7 @@ def fit(*sources: Source) -> Path:
                 stack.enter_context(storage.locked(run.path))
                 if run.marker.exists():
                     raise InputError(f"{run.path} is in use: another process has just begun there.")
-            with platform.using_threads(training.threads):
+            with platform.using_threads(training.threads, training.module):
                 summary = training.run_to_the_end(code, inputs)
         elif "message" in summary:
             raise DivergedError(summary["message"])

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Literal
 
 import torch
@@ -13,7 +13,8 @@ from dqn_pl.config.identity import differences
 from dqn_pl.config.keys import flatten
 from dqn_pl.envs import can_share
 from dqn_pl.kernels import jit
-from dqn_pl.networks.sparse_layers import layers_on_kernels
+from dqn_pl.kernels.threads import threads_for_kernels_alone
+from dqn_pl.networks.sparse_layers import layers_on_kernels, leaves_little_to_torch
 from dqn_pl.training import hardware
 from dqn_pl.training.trainer import choose_device, choose_precision
 
@@ -56,17 +57,22 @@ def current(module: DQNModule, saved: dict[str, Any] | None) -> dict[str, Any]:
 def emulator_processes(config: Config, platform: dict[str, Any]) -> int:
     """How many processes step emulators beside the run's own, on the cores that would be idle."""
     count, on_cpu = config.env.num_envs, platform["hardware"]["device"] == "cpu"
-    if config.replay.offline or not can_share(config.env, count):
+    if config.replay.offline or not can_share(config.env):
         return 0
     shares: int = min(platform["threads"], count // _SMALLEST_CPU_SHARE if on_cpu else count)
     return max(0, shares - 1)
 
 
 @contextmanager
-def using_threads(count: int) -> Iterator[None]:
+def using_threads(count: int, module: DQNModule | None = None) -> Iterator[None]:
+    """A user's subclass may give torch any amount of work, so under one torch keeps its threads."""
+    is_plain = (
+        module is not None and type(module) is DQNModule and leaves_little_to_torch(module.online)
+    )
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with threads_for_kernels_alone() if is_plain else nullcontext():
+            yield
     finally:
         torch.set_num_threads(before)

@@ -84,9 +84,20 @@ def test_a_run_of_format_3_plays_and_goes_on_as_it_did(format_3, name):
     assert_goes_on_as_expected(name, read_metrics(run), expected)
 
 
+QUICK_OF_RELEASE_3 = {  # the changelog's upgrade step
+    "total_steps": 250_000,
+    "env.num_envs": 16,
+    "optimizer": {"lr": 8e-4, "lr_anneal_steps": 250_000},
+    "replay": {"batch_size": 32, "update_every_steps": 8, "prioritized": False},
+    "eval.every_steps": 50_000,
+}
+
+
 @pytest.mark.parametrize("name", sorted({*EXPECTED_3} - {"secret", "flattened", "categorical"}))
 def test_the_command_of_format_3_finds_its_run(name):
-    folder = identity.run_dir(load_config(*EXPECTED_3[name]["sources"]))
+    recipe, *keys = EXPECTED_3[name]["sources"]
+    as_it_was = QUICK_OF_RELEASE_3 if recipe == "quick" else {}
+    folder = identity.run_dir(load_config(recipe, as_it_was, *keys))
     assert folder.name == EXPECTED_3[name]["folder"]
 
 
