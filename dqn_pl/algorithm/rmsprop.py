@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dqn_pl.kernels.jit import inlined, kernel, switched_off
 from dqn_pl.kernels.threads import claimed, share
+from dqn_pl.kernels.vectors import array_at
 
 _HALF = np.float32(0.5)  # a Python float would turn Numba's arithmetic into float64
 _WEIGHTS_IN_A_TASK = 2**16
@@ -28,13 +29,34 @@ _compiled_rule = inlined(rule)
 
 
 @kernel
-def _step(counter: Any, thread: int, arrays: tuple[np.ndarray, ...], settings: Any) -> None:
-    """One pass over memory, where torch would make one for each operation."""
-    for first in claimed(counter, len(arrays[0]), _WEIGHTS_IN_A_TASK):
-        part = slice(first, first + _WEIGHTS_IN_A_TASK)
-        w, g, m, v = arrays[0][part], arrays[1][part], arrays[2][part], arrays[3][part]
-        for i in range(len(w)):
-            w[i], m[i], v[i] = _compiled_rule(w[i], g[i], m[i], v[i], settings)
+def _step(counter: Any, thread: int, table: np.ndarray, settings: Any) -> None:
+    """One pass over memory. A row of `table` has the addresses of four arrays, and their size."""
+    stop = 0
+    for row in table:
+        stop += -(-row[4] // _WEIGHTS_IN_A_TASK) * _WEIGHTS_IN_A_TASK
+    for first in claimed(counter, thread, stop, _WEIGHTS_IN_A_TASK):
+        for row in table:
+            if 0 <= first < row[4]:
+                at, size = 4 * first, min(row[4] - first, _WEIGHTS_IN_A_TASK)
+                w, g = (
+                    array_at(row[0] + at, size, np.float32),
+                    array_at(row[1] + at, size, np.float32),
+                )
+                m, v = (
+                    array_at(row[2] + at, size, np.float32),
+                    array_at(row[3] + at, size, np.float32),
+                )
+                for i in range(size):
+                    w[i], m[i], v[i] = _compiled_rule(w[i], g[i], m[i], v[i], settings)
+            first -= -(-row[4] // _WEIGHTS_IN_A_TASK) * _WEIGHTS_IN_A_TASK
+
+
+def _is_plain(tensors: tuple[Tensor, ...]) -> bool:
+    size = tensors[0].numel()
+    return all(
+        t.is_cpu and t.dtype == torch.float32 and t.is_contiguous() and t.numel() == size
+        for t in tensors
+    )
 
 
 class RMSProp(torch.optim.Optimizer):
@@ -60,24 +82,25 @@ class RMSProp(torch.optim.Optimizer):
             rate = 1 - group["decay"]
             mean_rate = rate if group["centered"] else 0.0
             weight_decay = group.get("weight_decay", 0.0)  # stored runs may have none
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    self._update(weight, (group["lr"], mean_rate, rate, group["eps"], weight_decay))
+            settings = group["lr"], mean_rate, rate, group["eps"], weight_decay
+            self._update([w for w in group["params"] if w.grad is not None], settings)
         return loss
 
-    def _update(self, weight: Any, settings: tuple[Any, ...]) -> None:
-        state, values = self.state[weight], weight.detach()
-        if not state:
-            state["mean"] = torch.zeros_like(values)
-            state["square"] = torch.full_like(values, self.defaults["initial_square"])
-        tensors = values, weight.grad.detach(), state["mean"], state["square"]
-        is_plain = values.is_cpu and values.dtype == torch.float32
-        if is_plain and all(map(Tensor.is_contiguous, tensors)) and not switched_off():
-            arrays = tuple(tensor.numpy().ravel() for tensor in tensors)
-            tasks = len(arrays[0]) // _WEIGHTS_IN_A_TASK
-            share(_step, tasks, arrays, tuple(map(np.float32, settings)))
-            torch.autograd.graph.increment_version(weight)  # as a step in torch would
-        else:
-            olds = values, state["mean"], state["square"]
-            for old, new in zip(olds, rule(*tensors, settings), strict=True):
-                old.copy_(new)
+    @torch.no_grad()
+    def _update(self, weights: list[Any], settings: tuple[Any, ...]) -> None:
+        table, on_kernels = [], not switched_off()
+        for weight in weights:
+            if not (state := self.state[weight]):
+                state["mean"] = torch.zeros_like(weight)
+                state["square"] = torch.full_like(weight, self.defaults["initial_square"])
+            tensors = weight, weight.grad, state["mean"], state["square"]
+            if on_kernels and _is_plain(tensors):
+                table.append([*map(Tensor.data_ptr, tensors), weight.numel()])
+            else:
+                olds = weight, state["mean"], state["square"]
+                for old, new in zip(olds, rule(*tensors, settings), strict=True):
+                    old.copy_(new)
+        if table:
+            tasks = sum(size for *_, size in table) // _WEIGHTS_IN_A_TASK
+            share(_step, tasks, np.array(table), tuple(map(np.float32, settings)))
+            torch.autograd.graph.increment_version(weights)  # as a step in torch would

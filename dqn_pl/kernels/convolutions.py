@@ -201,7 +201,7 @@ def forward_samples(
     """Writes the last layer's a into `maps`. A task is a group."""
     last = layers[-1]
     has_room = (len(last.counts) - 1) * GROUP >= len(pixels)
-    for first in claimed(counter, len(pixels), GROUP):
+    for first in claimed(counter, thread, len(pixels), GROUP):
         # Only a backward pass needs a slot for each group. Otherwise a thread keeps to one.
         slot = 1 + (first // GROUP if has_room else thread)
         group = pixels[first : first + GROUP]
@@ -269,7 +269,7 @@ def backward_samples(
 ) -> None:
     """Replaces each group's z by its gradient. A task is a group."""
     last = layers[-1]
-    for first in claimed(counter, len(maps), GROUP):
+    for first in claimed(counter, thread, len(maps), GROUP):
         slot, channels = first // GROUP + 1, last.channels
         reached, dz = last.reached[slot], last.z[slot]
         clear(dz, 0, last.counts[slot] * channels)
@@ -305,7 +305,7 @@ def backward_weights(
     lines = 0
     for layer in layers:
         lines += len(layer.spans)
-    for task in claimed(counter, 1 + lines, 1):
+    for task in claimed(counter, thread, 1 + lines, 1):
         if task == 0:
             _backward_reference(layers, maps, gradient)
             continue

@@ -94,7 +94,7 @@ def _convolve(
 
     pixels = in_whole_blocks(screens.pixels).reshape(batch, -1)
     if screens.background is None:
-        background = np.zeros_like(pixels[0])
+        background = np.zeros(pixels.shape[1], pixels.dtype)
     else:
         background = in_whole_blocks(screens.background).reshape(-1)
 
@@ -156,11 +156,9 @@ def sparse_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         y: Tensor = _Linear.apply(x, weight, bias)  # type: ignore[no-untyped-call]
         return y
     if len(x) == 1 and x.shape[1] % linear.CACHE_LINE == 0:
-        features, y = _array(x)[0], torch.empty_like(bias)[None]
-        lines = linear.CACHE_LINE * features.reshape(-1, linear.CACHE_LINE).any(1).nonzero()[0]
-        given = features, lines, _array(weight), y.numpy()[0]
-        share(linear.multiply_one, math.ceil(len(bias) / WIDE), *given)
-        return y.add_(bias)
+        y, rooms = _array(bias).copy(), np.empty((thread_count(), x.shape[1]), np.int64)
+        share(linear.multiply_one, len(y), _array(x)[0], _array(weight), y, rooms)
+        return torch.from_numpy(y[None])
     return _multiply(_changes(x), weight, transposed=True).add_(bias)
 
 

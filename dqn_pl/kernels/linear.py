@@ -132,7 +132,7 @@ def multiply(
     counter: Array, thread: int, x: Changes, w: Array, transposed: bool, y: Array, rooms: Array
 ) -> None:
     """y = x W, or y = x Wᵀ, where W is flat. A task is WIDE columns of y."""
-    for column in claimed(counter, y.shape[1], WIDE):
+    for column in claimed(counter, thread, y.shape[1], WIDE):
         _multiply(x, w, transposed, y, column, rooms[thread])
 
 
@@ -163,7 +163,7 @@ def weight_gradient(
     outputs = len(dw) // x.width
     tile, values = rooms[thread][: BLOCK * WIDE], rooms[thread][BLOCK * WIDE :]
     ends, rows = sorting[thread][: BLOCK + 2], sorting[thread][BLOCK + 2 :]
-    for block in claimed(counter, len(x.starts), 1):
+    for block in claimed(counter, thread, len(x.starts), 1):
         first, inputs = block * BLOCK, min(BLOCK, x.width - block * BLOCK)
         _by_column(x, block, ends, rows, values)
         for column in range(0, outputs, WIDE):
@@ -178,18 +178,19 @@ def weight_gradient(
 
 
 @kernel
-def multiply_one(counter: Array, thread: int, x: Array, lines: Array, w: Array, y: Array) -> None:
-    """y = W x for one sample, as when acting, which would not repay transposing the weights.
+def multiply_one(counter: Array, thread: int, x: Array, w: Array, y: Array, rooms: Array) -> None:
+    """y += W x for one sample, as when acting, which would not repay transposing the weights.
 
     Reading them is all the cost, so it reads only the cache lines where x is not all zeros.
     """
-    for first in claimed(counter, len(y), WIDE):
-        for output in range(first, min(first + WIDE, len(y))):
-            at = output * len(x)
+    lines, count = rooms[thread], 0
+    for line in range(0, len(x), CACHE_LINE):
+        lines[count] = line
+        count += nonzero_bits(load(x, line, CACHE_LINE)) != 0
+    for first in claimed(counter, thread, len(y), CACHE_LINE):
+        for output in range(first, min(first + CACHE_LINE, len(y))):
             total = other = zeros_like(load(x, 0, CACHE_LINE))
-            for line in lines:
-                other, total = (
-                    total + load(x, line, CACHE_LINE) * load(w, at + line, CACHE_LINE),
-                    other,
-                )
-            y[output] = sum_of(total + other)
+            for line in lines[:count]:
+                total += load(x, line, CACHE_LINE) * load(w, output * len(x) + line, CACHE_LINE)
+                total, other = other, total
+            y[output] += sum_of(total + other)

@@ -6,6 +6,7 @@ Tasks write to separate memory, so a result depends neither on timing nor on the
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,15 +17,15 @@ import torch
 from numba import types
 from numba.extending import intrinsic
 
-from dqn_pl.kernels.jit import kernel, routine
+from dqn_pl.kernels.jit import routine
 
-_CLAIMED, _FINISHED = (
-    0,
-    1,
-)  # a counter's places: the tasks handed out, and the helpers that are done
-# Waking a thread takes a tenth as long as a kernel. So before it sleeps, a thread looks this many
+# A counter's places: the work handed out, the helpers at work, those that wait for the next job,
+# and whether that has come.
+_CLAIMED, _BUSY, _WAITING, _FOLLOWED = range(4)
+# Waking a thread takes a quarter as long as a kernel. So before it sleeps, a thread looks this many
 # times, which is for about as long as the Python between two kernels of an update.
-_LOOKS = 50_000
+_LOOKS = 60_000
+_LOOKS_FOR_THE_LOCK = 2_000  # until the caller is in its kernel, and has let go of Python's lock
 _caller = threading.local()
 
 
@@ -50,30 +51,38 @@ def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "kernels")
 
 
+class _Job:
+    def __init__(self, work: Callable[..., None], arguments: Any, threads: int) -> None:
+        self.work, self.arguments, self.threads = work, arguments, iter(range(1, threads))
+        self.counter = np.zeros(4, np.int64)
+        self.following: _Job | None = None
+
+
+def _assist(job: _Job | None) -> None:
+    while job and (arguments := job.arguments) and (thread := next(job.threads, None)):
+        job.work(job.counter, thread, *arguments)
+        job = job.following
+
+
 def share(work: Callable[..., None], tasks: int, *arguments: Any) -> None:
-    """Calls `work(counter, thread, *arguments)` on `thread_count()` threads.
+    """Calls `work(counter, thread, *arguments)` on each thread. The caller is thread 0.
 
-    The caller is thread 0. Each takes tasks from the counter until none is left, so nobody waits
-    for a thread that has not been given a core, and two runs can share a machine.
+    Each takes tasks from `claimed` until none is left, so nobody waits for a thread that has not
+    been given a core, and two runs can share a machine.
     """
-    threads, fresh = thread_count(), np.zeros(2, np.int64)
-    if min(threads, tasks) < 2:
-        work(fresh, 0, *arguments)
-        return
-    counter = vars(_caller).get("next_counter", np.zeros_like(fresh))
-    _caller.next_counter = fresh
-
-    def assist(thread: int) -> None:
-        work(counter, thread, *arguments)
-        _finish(counter, fresh, _LOOKS)
-
-    pool = _pool(os.getpid(), threads - 1)
-    helpers = [pool.submit(assist, thread) for thread in range(1, min(threads, tasks))]
-    work(counter, 0, *arguments)
-    started = [helper for helper in helpers if not helper.cancel()]
-    if not _soon_reaches(counter, _FINISHED, len(started), _LOOKS):
-        for helper in started:
-            helper.result()
+    threads = thread_count()
+    job, asleep = _Job(work, arguments, threads), min(threads, tasks) - 1
+    if asleep > 0:
+        last, _caller.job = vars(_caller).get("job"), job
+        if last is not None:
+            asleep -= last.counter[_WAITING]
+            last.following, last.counter[_FOLLOWED] = job, 1
+        for _ in range(asleep):
+            _pool(os.getpid(), threads - 1).submit(_assist, job)
+    work(job.counter, 0, *arguments)
+    while job.counter[_BUSY]:  # a helper has lost its core
+        time.sleep(1e-4)
+    job.arguments = ()  # which frees them, and tells a late helper that the job is done
 
 
 @intrinsic
@@ -87,23 +96,25 @@ def _add(_: Any, counter: Any, place: Any, amount: Any) -> Any:
     return types.int64(counter, types.intp, types.int64), emit
 
 
-@kernel
-def _soon_reaches(counter: np.ndarray, place: int, value: int, looks: int) -> bool:
-    while looks and _add(counter, place, 0) < value:
+@routine
+def _wait(counter: np.ndarray, place: int, value: int, looks: int) -> None:
+    while looks and _add(counter, place, 0) != value:
         looks -= 1
-    return looks > 0
-
-
-@kernel
-def _finish(counter: np.ndarray, next_counter: np.ndarray, looks: int) -> None:
-    _add(counter, _FINISHED, 1)
-    _soon_reaches(next_counter, _CLAIMED, 1, looks)
 
 
 @routine
-def claimed(counter: np.ndarray, stop: int, step: int) -> Iterator[int]:
+def claimed(counter: np.ndarray, thread: int, stop: int, step: int) -> Iterator[int]:
     """The part of `range(0, stop, step)` that falls to this thread."""
+    _add(counter, _BUSY, 1)
     first = _add(counter, _CLAIMED, step)
     while first < stop:
         yield first
         first = _add(counter, _CLAIMED, step)
+    _add(counter, _BUSY, -1)
+    if thread == 0:
+        _wait(counter, _BUSY, 0, _LOOKS)
+    else:
+        _add(counter, _WAITING, 1)
+        _wait(counter, _FOLLOWED, 1, _LOOKS)
+        _add(counter, _WAITING, -1)
+        _wait(counter, _FOLLOWED, -1, _LOOKS_FOR_THE_LOCK)

@@ -79,7 +79,7 @@ def unpack_stacks(
     successor, so the frames that they share are unpacked once.
     """
     depth = numbers.shape[1]
-    for first in claimed(counter, len(order), STACKS_IN_A_TASK):
+    for first in claimed(counter, thread, len(order), STACKS_IN_A_TASK):
         for place in range(first, min(first + STACKS_IN_A_TASK, len(order))):
             own, before = order[place], order[max(first, place - 1)]
             number = numbers[own, depth - 1]
