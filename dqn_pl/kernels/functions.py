@@ -156,9 +156,9 @@ def sparse_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         y: Tensor = _Linear.apply(x, weight, bias)  # type: ignore[no-untyped-call]
         return y
     if len(x) == 1 and x.shape[1] % linear.CACHE_LINE == 0:
-        y, rooms = _array(bias).copy(), np.empty((thread_count(), x.shape[1]), np.int64)
-        share(linear.multiply_one, len(y), _array(x)[0], _array(weight), y, rooms)
-        return torch.from_numpy(y[None])
+        row, rooms = _array(bias).copy(), np.empty((thread_count(), x.shape[1]), np.int64)
+        share(linear.multiply_one, len(row), _array(x)[0], _array(weight), row, rooms)
+        return torch.from_numpy(row[None])
     return _multiply(_changes(x), weight, transposed=True).add_(bias)
 
 
