@@ -89,6 +89,8 @@ QUICK_OF_RELEASE_3 = {  # the changelog's upgrade step
     "env.num_envs": 16,
     "optimizer": {"lr": 8e-4, "lr_anneal_steps": 250_000},
     "replay": {"batch_size": 32, "update_every_steps": 8, "prioritized": False},
+    "replay.priority_exponent": 0.6,
+    "replay.importance_anneal_steps": 50_000_000,
     "eval.every_steps": 50_000,
 }
 
