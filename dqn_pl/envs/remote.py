@@ -104,7 +104,8 @@ class _Emulators:
             try:
                 self._answers |= pickle.load(self.process.stdout)
             except (EOFError, pickle.UnpicklingError):
-                status = self.process.wait()
+                self.process.communicate()  # which closes its input, so that a live one ends too
+                status = self.process.returncode
                 raise RunError(f"An emulator's process ended with status {status}.") from None
         return self._answers.pop(index)
 
@@ -175,7 +176,7 @@ class RemoteAtariEnv(Env):
 
 def serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     """The other process. It ends when a pipe closes, however the run ended."""
-    with suppress(EOFError, OSError):
+    with suppress(EOFError, BrokenPipeError):
         config, seeds = pickle.load(requests)
         envs = [AtariEnv(config, seed) for seed in seeds]
         while True:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -77,8 +77,9 @@ def share(work: Callable[..., None], tasks: int, *arguments: Any) -> None:
         if last is not None:
             asleep -= last.counter[_WAITING]
             last.following, last.counter[_FOLLOWED] = job, 1
-        for _ in range(asleep):
-            _pool(os.getpid(), threads - 1).submit(_assist, job)
+        with suppress(RuntimeError):  # no thread can be had, so the caller takes every task
+            for _ in range(asleep):
+                _pool(os.getpid(), threads - 1).submit(_assist, job)
     work(job.counter, 0, *arguments)
     while job.counter[_BUSY]:  # a helper has lost its core
         time.sleep(1e-4)
