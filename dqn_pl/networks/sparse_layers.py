@@ -5,6 +5,7 @@ after an edit or under a hook, is left to the plain layers.
 """
 
 import functools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -212,11 +213,15 @@ def with_kernels(network: "QNetwork") -> "QNetwork":
     return network
 
 
-def leaves_little_to_torch(network: "QNetwork") -> bool:
-    """Whether the kernels take its whole torso, and it has no memory."""
-    _, _, rest = _leading(list(network.torso._modules.values()))
-    is_whole = network.takes_pixels and [type(layer) for layer in rest] == [FlattenPixels]
-    return is_whole and network.memory is None and not switched_off()
+def leaves_little_to_torch(network: "QNetwork", trained: Iterable[Tensor]) -> bool:
+    """Whether the kernels take every convolution, and nine tenths of all the trained weights."""
+    taken: set[Tensor] = set()
+    for layer in map(network.get_submodule, layers_on_kernels(network)):
+        is_linear = isinstance(layer, nn.Linear)
+        taken.update(layer.parameters() if is_linear else _leading(list(layer.children()))[1])
+    left = [weight for weight in trained if weight not in taken]
+    is_little = 9 * sum(map(Tensor.numel, left)) < sum(map(Tensor.numel, taken))
+    return is_little and all(weight.dim() <= 2 for weight in left)
 
 
 def layers_on_kernels(network: "QNetwork") -> list[str]:

@@ -65,14 +65,11 @@ def emulator_processes(config: Config, platform: dict[str, Any]) -> int:
 
 @contextmanager
 def using_threads(count: int, module: DQNModule | None = None) -> Iterator[None]:
-    """A user's subclass may give torch any amount of work, so under one torch keeps its threads."""
-    is_plain = (
-        module is not None and type(module) is DQNModule and leaves_little_to_torch(module.online)
-    )
+    on_kernels = module and leaves_little_to_torch(module.online, module.trained_parameters())
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        with threads_for_kernels_alone() if is_plain else nullcontext():
+        with threads_for_kernels_alone() if on_kernels else nullcontext():
             yield
     finally:
         torch.set_num_threads(before)

@@ -9,12 +9,14 @@ import torch
 from helpers import EDITS, atari, fitted, outputs_and_gradients, uses_kernels
 from torch import nn
 
-from dqn_pl import fit, load_agent, load_config
+from dqn_pl import DQNModule, fit, load_agent, load_config
 from dqn_pl.algorithm.play_at_random import random_states
 from dqn_pl.envs import spec_of
 from dqn_pl.envs.spec import Spec
+from dqn_pl.kernels.threads import thread_count
 from dqn_pl.networks import build_network, with_kernels
 from dqn_pl.networks.sparse_layers import layers_on_kernels
+from dqn_pl.training.platform import using_threads
 
 SCREENS = torch.randint(256, (3, 4, 84, 84), dtype=torch.uint8, generator=torch.Generator())
 SPEC = Spec((84, 84), 4, ("a", "b"))
@@ -47,6 +49,18 @@ def test_sparse_layers_give_torchs_outputs_and_gradients(game, model, batch):
     if config.model.center_input:
         plain.scaling.background.copy_(frames.median(0).values)
     assert_alike(with_kernels(copy.deepcopy(plain)), plain, frames)
+
+
+@pytest.mark.parametrize(
+    ("added", "torch_threads"),
+    [(nn.Linear(256, 1), 1), (nn.Linear(512, 512), 2), (nn.Conv2d(1, 1, 1), 2)],
+)
+def test_torch_keeps_its_threads_only_if_it_has_much_to_do(added, torch_threads):
+    module, before = DQNModule(atari()), torch.get_num_threads()
+    module.added = added
+    with using_threads(2, module):
+        assert (torch.get_num_threads(), thread_count()) == (torch_threads, 2)
+    assert torch.get_num_threads() == thread_count() == before
 
 
 def test_they_can_be_switched_off(monkeypatch):
