@@ -14,6 +14,7 @@ from dqn_pl.replay import Batch, Episode, Windows
 from dqn_pl.replay.batch import send
 
 MEASURE_EVERY_UPDATES = 250  # and before each row
+_JOIN_EVERY_UPDATES = 16
 _FINITE_CHECK_STEPS = 1000
 # What an update does not compute for itself is taken after this share of the updates,
 _GRADIENT_NORM_SHARE, _BACKUP_SHARE = 1 / 10, 1 / 50
@@ -95,6 +96,9 @@ class TrainingMetrics(Periodic):
             waiting["rewards"].append(backup.rewards)
             if self.first_q is None and len(backup.q):
                 self.first_q = backup.q.abs().max().item()
+        # Each small tensor that is kept can pin the memory that a large one has freed.
+        if pl_module.clock.updates % _JOIN_EVERY_UPDATES == 0:
+            waiting.update({name: [tensor] for name, tensor in self._joined().items()})
 
     def on_agent_step(self, module: DQNModule, episodes: list[Episode]) -> None:
         for episode in episodes:
