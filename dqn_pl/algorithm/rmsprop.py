@@ -1,6 +1,6 @@
 """RMSProp as in DeepMind's DQN code. torch's own adds `eps` outside the root, so it differs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,25 +30,20 @@ _compiled_rule = inlined(rule)
 
 @kernel
 def _step(counter: Any, thread: int, table: np.ndarray, settings: Any) -> None:
-    """One pass over memory. A row of `table` has the addresses of four arrays, and their size."""
-    stop = 0
-    for row in table:
-        stop += -(-row[4] // _WEIGHTS_IN_A_TASK) * _WEIGHTS_IN_A_TASK
-    for first in claimed(counter, thread, stop, _WEIGHTS_IN_A_TASK):
-        for row in table:
-            if 0 <= first < row[4]:
-                at, size = 4 * first, min(row[4] - first, _WEIGHTS_IN_A_TASK)
-                w, g = (
-                    array_at(row[0] + at, size, np.float32),
-                    array_at(row[1] + at, size, np.float32),
-                )
-                m, v = (
-                    array_at(row[2] + at, size, np.float32),
-                    array_at(row[3] + at, size, np.float32),
-                )
-                for i in range(size):
-                    w[i], m[i], v[i] = _compiled_rule(w[i], g[i], m[i], v[i], settings)
-            first -= -(-row[4] // _WEIGHTS_IN_A_TASK) * _WEIGHTS_IN_A_TASK
+    """One pass over memory. A task is a row of `table`: four arrays' addresses, and their size."""
+    for task in claimed(counter, thread, len(table), 1):
+        row, size = table[task], table[task, 4]
+        w, g = array_at(row[0], size, np.float32), array_at(row[1], size, np.float32)
+        m, v = array_at(row[2], size, np.float32), array_at(row[3], size, np.float32)
+        for i in range(size):
+            w[i], m[i], v[i] = _compiled_rule(w[i], g[i], m[i], v[i], settings)
+
+
+def _tasks(tensors: tuple[Tensor, ...]) -> Iterator[list[int]]:
+    addresses, size = [tensor.data_ptr() for tensor in tensors], tensors[0].numel()
+    for first in range(0, size, _WEIGHTS_IN_A_TASK):
+        starts = [address + first * torch.float32.itemsize for address in addresses]
+        yield [*starts, min(size - first, _WEIGHTS_IN_A_TASK)]
 
 
 def _is_plain(tensors: tuple[Tensor, ...]) -> bool:
@@ -88,19 +83,20 @@ class RMSProp(torch.optim.Optimizer):
 
     @torch.no_grad()
     def _update(self, weights: list[Any], settings: tuple[Any, ...]) -> None:
-        table, on_kernels = [], not switched_off()
+        table: list[list[int]] = []
+        on_kernels = not switched_off()
         for weight in weights:
             if not (state := self.state[weight]):
                 state["mean"] = torch.zeros_like(weight)
                 state["square"] = torch.full_like(weight, self.defaults["initial_square"])
             tensors = weight, weight.grad, state["mean"], state["square"]
             if on_kernels and _is_plain(tensors):
-                table.append([*map(Tensor.data_ptr, tensors), weight.numel()])
+                table += _tasks(tensors)
             else:
                 olds = weight, state["mean"], state["square"]
                 for old, new in zip(olds, rule(*tensors, settings), strict=True):
                     old.copy_(new)
         if table:
-            tasks = sum(size for *_, size in table) // _WEIGHTS_IN_A_TASK
+            tasks = sum(row[4] for row in table) // _WEIGHTS_IN_A_TASK
             share(_step, tasks, np.array(table), tuple(map(np.float32, settings)))
             torch.autograd.graph.increment_version(weights)  # as a step in torch would
