@@ -13,6 +13,8 @@ from typing import Any
 import cv2
 import torch
 
+from dqn_pl.support.version import __version__
+
 
 def native_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is about ten times slower than float32, so `auto` must look first."""
@@ -40,8 +42,9 @@ def describe(device: torch.device) -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
-    packages = ("dqn-pl", "torch", "lightning", "numpy", "ale-py", "gymnasium")
-    found = {package: metadata.version(package) for package in packages}
+    packages = ("torch", "lightning", "numpy", "ale-py", "gymnasium")
+    # An editable install keeps the version that it was installed at, whatever has been pulled.
+    found = {"dqn-pl": __version__} | {package: metadata.version(package) for package in packages}
     return found | {"opencv": cv2.__version__, "python": platform.python_version()}
 
 

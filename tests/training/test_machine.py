@@ -8,7 +8,8 @@ import torch
 from helpers import cartpole
 
 from dqn_pl.support import terminal
-from dqn_pl.training import trainer
+from dqn_pl.support.version import __version__
+from dqn_pl.training import hardware, trainer
 
 
 def test_a_card_that_torch_counts_but_cannot_run_is_named_and_mps_is_opt_in(monkeypatch, caplog):
@@ -49,3 +50,8 @@ def test_the_shell_reads_back_each_word():
     ]
     script = f"printf '%s\\n' {' '.join(map(terminal.quoted, words))}"
     assert subprocess.check_output(["sh", "-c", script], text=True).splitlines() == words
+
+
+def test_a_run_records_the_version_of_the_code_that_ran(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda package: "0.1")
+    assert hardware.versions()["dqn-pl"] == __version__
