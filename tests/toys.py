@@ -142,6 +142,13 @@ class DivergeOnSeed(StepCallback):
             next(module.online.parameters()).data.fill_(torch.nan)
 
 
+class SwapActivations(lightning.Callback):
+    def on_train_start(self, trainer, module):
+        for name, layer in [*module.online.named_modules()]:
+            if isinstance(layer, torch.nn.ReLU):
+                module.online.set_submodule(name, torch.nn.Tanh())
+
+
 class EndAt(lightning.Callback):
     def __init__(self, update):
         self.update = update

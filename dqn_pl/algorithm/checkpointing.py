@@ -101,6 +101,12 @@ class CheckpointedModule(lightning.LightningModule):
         """Layers that a subclass's `__init__` put into `online` belong in the target too."""
         if self.target is not None and str(self.target) != str(self.online):
             self.target = frozen_copy(self.online)
+        if self._builds_its_agent:
+            self._note_layers()
+
+    def _note_layers(self) -> None:
+        """As they are now, loading the agent would build them again."""
+        self._layer_kinds = [*map(type, self.online.modules())]
 
     def match_stored_network(self, header: dict[str, Any]) -> None:
         """Stored weights need the scaling that they learned under, whatever the bounds are now."""
@@ -110,9 +116,12 @@ class CheckpointedModule(lightning.LightningModule):
             for network in networks:
                 options = self.config.model.center_input, network.scaling.channels_last
                 network.scaling = build_scaling(self.spec, *options).to(self.device)
+            self._note_layers()
         self._edited_layers = header.get("edited_layers", {})
         for network in networks:
             migrations.repeat_edits(header, network)
+        if self._edited_layers:
+            self._note_layers()
 
     # Whose agent it is
 
@@ -130,14 +139,20 @@ class CheckpointedModule(lightning.LightningModule):
         return self._overrides("policy", "build_policy", "forward")
 
     @property
+    def _builds_its_agent(self) -> bool:
+        is_declared = not self._users_classes() or vars(type(self)).get("only_changes_learning")
+        return not is_declared or self.has_own_policy or self._overrides("build_network")
+
+    @property
     def built_by(self) -> str | None:
         """The class that builds this module's agent again, or None if the config is enough."""
-        kind = type(self)
-        is_declared = not self._users_classes() or vars(kind).get("only_changes_learning")
-        if is_declared and not self.has_own_policy and not self._overrides("build_network"):
+        if [*map(type, self.online.modules())] != self._layer_kinds:  # as by a callback
+            return migrations.UNNAMED
+        if not self._builds_its_agent:
             return None
         if not self._users_classes():  # a method was replaced on this one object
             return migrations.UNNAMED
+        kind = type(self)
         return self.config.model.class_path or f"{kind.__module__}.{kind.__qualname__}"
 
     # Agents

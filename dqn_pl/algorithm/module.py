@@ -60,6 +60,7 @@ class DQNModule(CheckpointedModule):
         self.last_update: Update | None = None
         with seeds.seeded(seeds.derive(config.seed, "initialisation")):
             self.online = with_kernels(self.build_network())
+        self._note_layers()
         self.target = frozen_copy(self.online) if config.model.target_network else None
         self._loss = parts.own_loss(config.model)  # kept here, to be trained and saved
         self._objective: Objective = parts.build_objective(

@@ -76,8 +76,7 @@ class RMSProp(torch.optim.Optimizer):
         for group in self.param_groups:
             rate = 1 - group["decay"]
             mean_rate = rate if group["centered"] else 0.0
-            weight_decay = group.get("weight_decay", 0.0)  # stored runs may have none
-            settings = group["lr"], mean_rate, rate, group["eps"], weight_decay
+            settings = group["lr"], mean_rate, rate, group["eps"], group["weight_decay"]
             self._update([w for w in group["params"] if w.grad is not None], settings)
         return loss
 

@@ -3,7 +3,6 @@
 import time
 from typing import Any, NamedTuple
 
-import torch
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
@@ -93,9 +92,9 @@ def measure(config: Config, threads: int) -> Pace:
     keys["eval"]["every_steps"] = None
     keys["trainer"] |= {"callbacks": [], "logger": []}
     brief, watch = load_config(keys, check_unused=False), _Stopwatch()
-    with quiet_libraries(), platform.using_threads(config.threads or threads):
-        module = build_module(brief)
-        where = platform.current(module, None) | {"threads": torch.get_num_threads()}
+    module, threads = build_module(brief), config.threads or threads
+    with quiet_libraries(), platform.using_threads(threads, module):
+        where = platform.current(module, None) | {"threads": threads}
         data = DQNData(brief, emulator_processes=platform.emulator_processes(brief, where))
         build_trainer(brief, ".", [watch], DummyLogger(), TorchCheckpointIO()).fit(
             module, datamodule=data

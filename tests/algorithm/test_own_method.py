@@ -125,3 +125,10 @@ def test_a_soft_target_update_follows_each_update_in_place_of_the_copies():
     torch.testing.assert_close({k: saved[f"target.{k}"] for k in expected}, expected)
     with pytest.raises(ValueError, match=r"needs model\.target_network"):
         cartpole({"model": {"target_tau": 0.1, "target_network": False}})
+
+
+@pytest.mark.parametrize("keys", [{}, method("Auxiliary")], ids=["plain", "subclass"])
+def test_an_agent_whose_layers_a_callback_swapped_is_not_loaded_as_another(keys):
+    run = fit(cartpole(keys, callback("SwapActivations")))
+    with pytest.raises(ValueError, match="changed by code that it does not name"):
+        load_agent(run, trust_code=True)

@@ -87,6 +87,10 @@ def _from_format_3(checkpoint: Checkpoint) -> None:
         # Its sums were of every 10th or 50th update, so the means of this interval begin anew.
         metrics |= {"for_the_row": {}, "waiting": {}, "since_last_check": {}, "measured_at": 0}
         metrics |= {"states": None, "dormant_share": 0.0, "first_q": None, "reward_range": (0, 0)}
+    for optimizer in checkpoint.get("optimizer_states", []):
+        for group in optimizer["param_groups"]:
+            if "decay" in group:  # RMSProp's, which had no weight decay
+                group.setdefault("weight_decay", 0.0)
     if EXPERIENCE in checkpoint:
         experience = checkpoint[EXPERIENCE]
         checkpoint[EXPERIENCE] = trees.replace(experience, torch.is_tensor, torch.Tensor.numpy)
