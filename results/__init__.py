@@ -1,1 +1,1 @@
-"""Keeps the records of real runs, and draws docs/results.md from them."""
+"""Keeps the records of real runs, and draws the docs' tables from them."""

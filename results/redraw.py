@@ -156,6 +156,7 @@ VIEWS = {
     "100k": references.atari100k,
     "2013": references.table_of_2013,
     "atari5": references.table_of_atari5,
+    "headline": references.headline,
 }
 
 

@@ -86,12 +86,13 @@ def atari100k(runs: list[Path]) -> Iterator[Table]:
 def _score(run: RunFolder, protocol: str) -> dict[str, Any] | None:
     """What `keep --protocol` stored, or else the run's own final score if it had those rules."""
     config, result = run.read_config(), run.result()
+    trained = {"seed": config.seed, "device": result["hardware"]["device"]}
     if (file := run.path / archive.SCORES / f"{protocol}.json").exists():
-        return json.loads(file.read_text()) | {"seed": config.seed}
+        return json.loads(file.read_text()) | trained
     if result["protocol"]["name"] != protocol or result["final_score"] is None:
         return None
     scored = {"scores": result["final_scores"], "mean": result["final_score"]}
-    return result | scored | {"game": config.env.id, "seed": config.seed}
+    return result | scored | trained | {"game": config.env.id}
 
 
 def _played(records: list[Path], protocol: str) -> pd.DataFrame:
@@ -104,7 +105,8 @@ def _played(records: list[Path], protocol: str) -> pd.DataFrame:
         own = [json.loads(record.read_text())] if record.is_file() else []  # random play has no run
         own += [_score(RunFolder(file.parent), protocol) for file in record.rglob("summary.json")]
         rows += [one | {"study": record.parent.name} for one in own if one]
-    played = pd.DataFrame(rows, columns=["game", "seed", "study", "agent_steps", "scores", "mean"])
+    columns = ["game", "seed", "study", "device", "agent_steps", "scores", "mean"]
+    played = pd.DataFrame(rows, columns=columns)
     played = played[played.study == played.groupby("game").study.transform("first")]
     return played.sort_values(["game", "seed"])
 
@@ -124,6 +126,13 @@ def _run_names(played: pd.DataFrame) -> list[str]:
     return names
 
 
+def _on_gpus(played: pd.DataFrame) -> list[str]:
+    return [
+        f"{listed(map(game_title, runs.game.unique()))} trained on a GPU ({device})."
+        for device, runs in played[played.device != "cpu"].groupby("device")
+    ]
+
+
 def table_of_2013(records: list[Path]) -> Iterator[Table]:
     played, paper = _played(records, "nips2013"), scores.table("dqn2013_table1")
     played = played[played.game.isin(paper)]
@@ -139,10 +148,9 @@ def table_of_2013(records: list[Path]) -> Iterator[Table]:
         for name, run in zip(_run_names(played), played.itertuples(), strict=True)
     ]
     absent = [game_title(game) for game in GAMES_OF_2013 if game not in set(played.game)]
-    note = f"No run has been recorded on {listed(absent, 'or')}." if absent else ""
-    yield Table(
-        f"{_OURS}, and Table 1 of Mnih et al. 2013", ["Game", "Ours", *theirs.values()], rows, note
-    )
+    notes = [f"No run has been recorded on {listed(absent, 'or')}."] * bool(absent)
+    title, columns = f"{_OURS}, and Table 1 of Mnih et al. 2013", ["Game", "Ours", *theirs.values()]
+    yield Table(title, columns, rows, " ".join(notes + _on_gpus(played)))
 
 
 def table_of_atari5(records: list[Path]) -> Iterator[Table]:
@@ -159,4 +167,35 @@ def table_of_atari5(records: list[Path]) -> Iterator[Table]:
     figures = [atari5.score(one.to_numpy()[:, None]) for one in (ours, *(paper[c] for c in paper))]
     rows.append(["Atari-5", *("-" if pd.isna(one) else Value(f"{one:.1f}") for one in figures)])
     title = f"{_OURS}, under the rules of Mnih et al. 2015"
-    yield Table(title, ["Game", "Ours", *atari5.PLAYERS], rows, atari5.SOURCE)
+    note = " ".join([atari5.SOURCE, *_on_gpus(played)])
+    yield Table(title, ["Game", "Ours", *atari5.PLAYERS], rows, note)
+
+
+def headline(records: list[Path]) -> Iterator[str]:
+    """Both comparisons, with every game's score, in a few lines."""
+
+    def beside(protocol: str, dqn: dict[str, float]) -> tuple[pd.Series, str]:
+        played = _played(records, protocol)
+        played = played[played.game.isin(dqn)]
+        games = [
+            f"{name} {_rounded(run.mean)} ({dqn[run.game]:,g})".replace("*", r"\*")
+            for name, run in zip(_run_names(played), played.itertuples(), strict=True)
+        ]
+        return played.groupby("game")["mean"].mean().reindex(list(dqn)), "; ".join(games)
+
+    ours, games = beside("nature2015", {name: game.dqn for name, game in atari5.GAMES.items()})
+    figure, of_dqn = atari5.score(ours.to_numpy()[:, None]), atari5.score(atari5.published("dqn"))
+    yield (
+        f"- **Its Atari-5 score is {'not known' if pd.isna(figure) else f'{figure:.1f}'}**, where"
+        f" the Nature paper's DQN has {of_dqn:.1f} after 50M steps: {games}."
+    )
+    paper = {game: float(row["dqn"]) for game, row in scores.table("dqn2013_table1").items()}
+    ours, games = beside("nips2013", paper)
+    yield (
+        f"- **It reaches the 2013 paper's DQN on {(ours >= pd.Series(paper)).sum()} of"
+        f" {len(paper)} games**, where that agent had 10M steps: {games}."
+    )
+
+
+def _rounded(score: float) -> str:
+    return f"{score:,.0f}" if abs(score) >= 100 else f"{score:.1f}"

@@ -1,4 +1,4 @@
-"""docs/results.md shows what the kept records hold."""
+"""The docs show what the kept records hold."""
 
 import json
 import re
@@ -8,6 +8,7 @@ import pytest
 from made_up_runs import logged, made_up
 
 from dqn_pl import read_metrics
+from dqn_pl.agent import atari5
 from dqn_pl.runs.folder import RunFolder
 from results import archive, keep, redraw, references
 
@@ -56,11 +57,24 @@ def test_a_new_score_takes_the_place_of_an_earlier_releases_on_its_game(records,
     ):
         played = {"game": game, "agent_steps": 9, "scores": [score], "mean": score}
         monkeypatch.setattr(keep, "_evaluation", lambda *_, played=played: json.dumps(played))
-        run = made_up(f"runs/{score}", 0, {"env.id": game})
+        run = made_up(f"runs/{score}", 0, {"env.id": game}, hardware={"device": "cpu"})
         keep.keep(study, [run.path], ["nips2013", "nature2015"], None, [])
     page, _ = redraw.redraw("<!-- a: hour,hour_release3 2013 atari5 --><!-- end -->")
     assert "| Pong, release 3.0 | 1.00 |" in page and page.count(r"| Q\*bert | 3.00 |") == 2
     assert "2.00" not in page and "| Phoenix | no run yet |" in page and "| Atari-5 | - |" in page
+
+
+def test_the_headline_counts_the_games_won_and_a_table_names_a_gpu(records, monkeypatch):
+    as_the_nature_dqn = {name: game.dqn for name, game in atari5.GAMES.items()}
+    for game, score in (as_the_nature_dqn | {"pong": 19.9, "breakout": 168}).items():
+        played = {"game": game, "agent_steps": 9, "scores": [score], "mean": score}
+        monkeypatch.setattr(keep, "_evaluation", lambda *_, played=played: json.dumps(played))
+        hardware = {"device": "T4" if game == "pong" else "cpu"}
+        run = made_up(f"runs/{game}", 0, {"env.id": game}, hardware=hardware)
+        keep.keep("hour", [run.path], ["nips2013", "nature2015"], None, [])
+    page, _ = redraw.redraw("<!-- a: hour headline 2013 --><!-- end -->")
+    assert "Atari-5 score is 63.5**" in page and "on 2 of 7 games" in page
+    assert "Pong 19.9 (20)" in page and ". Pong trained on a GPU (T4)." in page
 
 
 def test_a_game_counts_in_the_iteration_in_which_it_ended_if_that_is_whole(tmp_path):
