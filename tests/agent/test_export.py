@@ -30,9 +30,9 @@ def test_exported_q_values_equal_torchs_at_any_batch_size(cli, config):
     assert str(ROOT).encode() not in Path("new/a.onnx").read_bytes()
 
 
-def test_a_shipped_agent_in_half_precision_plays_with_the_stored_weights(cli, refused):
-    assert cli("export", "pong", "--out", "half.ckpt", "--half")[0] == 0
-    whole, half = load_agent("pong"), load_agent("half.ckpt")
+def test_an_agent_in_half_precision_plays_with_the_stored_weights(cli, refused):
+    assert cli("export", PONG_AGENT, "--out", "half.ckpt", "--half")[0] == 0
+    whole, half = load_agent(PONG_AGENT), load_agent("half.ckpt")
     assert Path("half.ckpt").stat().st_size < 2.1 * sum(
         w.numel() for w in half.network.parameters()
     )
