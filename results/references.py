@@ -19,7 +19,6 @@ from dqn_pl.support import terminal
 from results import archive
 
 GAMES_OF_2013 = list(scores.table("dqn2013_table1"))
-_OF_EARLIER_RELEASES = {"hour_release3": "release 3.0"}  # by study
 _OURS = "Our mean score with its 95% interval over episodes"
 
 # Dopamine's published baselines (github.com/google/dopamine), its RMSProp DQN on Breakout: the
@@ -96,18 +95,13 @@ def _score(run: RunFolder, protocol: str) -> dict[str, Any] | None:
 
 
 def _played(records: list[Path], protocol: str) -> pd.DataFrame:
-    """A row for each score under the protocol, with the fields that `evaluate --json` prints.
-
-    A game keeps the scores of the first study that has it, so that later ones only fill gaps.
-    """
+    """A row for each score under the protocol, with the fields that `evaluate --json` prints."""
     rows = []
     for record in records:
         own = [json.loads(record.read_text())] if record.is_file() else []  # random play has no run
         own += [_score(RunFolder(file.parent), protocol) for file in record.rglob("summary.json")]
-        rows += [one | {"study": record.parent.name} for one in own if one]
-    columns = ["game", "seed", "study", "device", "agent_steps", "scores", "mean"]
-    played = pd.DataFrame(rows, columns=columns)
-    played = played[played.study == played.groupby("game").study.transform("first")]
+        rows += filter(None, own)
+    played = pd.DataFrame(rows, columns=["game", "seed", "device", "agent_steps", "scores", "mean"])
     return played.sort_values(["game", "seed"])
 
 
@@ -120,8 +114,6 @@ def _run_names(played: pd.DataFrame) -> list[str]:
             parts.append(f"seed {run.seed}")
         if played.agent_steps.nunique() > 1:
             parts.append(f"{run.agent_steps:,} steps")
-        if run.study in _OF_EARLIER_RELEASES:
-            parts.append(_OF_EARLIER_RELEASES[run.study])
         names.append(", ".join(parts))
     return names
 

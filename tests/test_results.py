@@ -49,19 +49,14 @@ def test_a_kept_record_has_every_score_and_no_path(tmp_path, records):
     assert not Path("records/study.tar.xz").exists()
 
 
-def test_a_new_score_takes_the_place_of_an_earlier_releases_on_its_game(records, monkeypatch):
-    for study, game, score in (
-        ("hour_release3", "pong", 1),
-        ("hour_release3", "qbert", 2),
-        ("hour", "qbert", 3),
-    ):
-        played = {"game": game, "agent_steps": 9, "scores": [score], "mean": score}
-        monkeypatch.setattr(keep, "_evaluation", lambda *_, played=played: json.dumps(played))
-        run = made_up(f"runs/{score}", 0, {"env.id": game}, hardware={"device": "cpu"})
-        keep.keep(study, [run.path], ["nips2013", "nature2015"], None, [])
-    page, _ = redraw.redraw("<!-- a: hour,hour_release3 2013 atari5 --><!-- end -->")
-    assert "| Pong, release 3.0 | 1.00 |" in page and page.count(r"| Q\*bert | 3.00 |") == 2
-    assert "2.00" not in page and "| Phoenix | no run yet |" in page and "| Atari-5 | - |" in page
+def test_atari5_has_no_figure_while_a_game_is_missing(records, monkeypatch):
+    played = {"game": "qbert", "agent_steps": 9, "scores": [3], "mean": 3}
+    monkeypatch.setattr(keep, "_evaluation", lambda *_: json.dumps(played))
+    run = made_up("runs/qbert", 0, {"env.id": "qbert"}, hardware={"device": "cpu"})
+    keep.keep("hour", [run.path], ["nature2015"], None, [])
+    page, _ = redraw.redraw("<!-- a: hour atari5 --><!-- end -->")
+    assert r"| Q\*bert | 3.00 |" in page
+    assert "| Phoenix | no run yet |" in page and "| Atari-5 | - |" in page
 
 
 def test_the_headline_counts_the_games_won_and_a_table_names_a_gpu(records, monkeypatch):
