@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +118,15 @@ def _run_names(played: pd.DataFrame) -> list[str]:
     return names
 
 
+def _means(played: pd.DataFrame, games: Iterable[str]) -> pd.Series:
+    """Each game's mean over its seeds, or NaN if it has no run."""
+    return played.groupby("game")["mean"].mean().reindex(list(games))
+
+
+def _atari5(means: pd.Series) -> float:
+    return float(atari5.score(means.to_numpy()[:, None]))
+
+
 def _on_gpus(played: pd.DataFrame) -> list[str]:
     return [
         f"{listed(map(game_title, runs.game.unique()))} trained on a GPU ({device})."
@@ -140,7 +149,7 @@ def table_of_2013(records: list[Path]) -> Iterator[Table]:
         for name, run in zip(_run_names(played), played.itertuples(), strict=True)
     ]
     absent = [game_title(game) for game in GAMES_OF_2013 if game not in set(played.game)]
-    notes = [f"No run has been recorded on {listed(absent, 'or')}."] * bool(absent)
+    notes = [f"No run has been recorded on {listed(absent, 'or')}."] if absent else []
     title, columns = f"{_OURS}, and Table 1 of Mnih et al. 2013", ["Game", "Ours", *theirs.values()]
     yield Table(title, columns, rows, " ".join(notes + _on_gpus(played)))
 
@@ -149,14 +158,14 @@ def table_of_atari5(records: list[Path]) -> Iterator[Table]:
     played = _played(records, "nature2015")
     played = played[played.game.isin(atari5.GAMES)]
     paper = pd.DataFrame(atari5.GAMES.values(), list(atari5.GAMES))[list(atari5.PLAYERS.values())]
-    ours = played.groupby("game")["mean"].mean().reindex(paper.index)
+    ours = _means(played, paper.index)
     rows = [
         [name, mean_interval(run.scores).text(), *map(terminal.number, paper.loc[run.game])]
         for name, run in zip(_run_names(played), played.itertuples(), strict=True)
     ]
     for game in paper.index[ours.isna()]:
         rows.append([game_title(game), "no run yet", *map(terminal.number, paper.loc[game])])
-    figures = [atari5.score(one.to_numpy()[:, None]) for one in (ours, *(paper[c] for c in paper))]
+    figures = [_atari5(one) for one in (ours, *(paper[c] for c in paper))]
     rows.append(["Atari-5", *("-" if pd.isna(one) else Value(f"{one:.1f}") for one in figures)])
     title = f"{_OURS}, under the rules of Mnih et al. 2015"
     note = " ".join([atari5.SOURCE, *_on_gpus(played)])
@@ -173,10 +182,10 @@ def headline(records: list[Path]) -> Iterator[str]:
             f"{name} {_rounded(run.mean)} ({dqn[run.game]:,g})".replace("*", r"\*")
             for name, run in zip(_run_names(played), played.itertuples(), strict=True)
         ]
-        return played.groupby("game")["mean"].mean().reindex(list(dqn)), "; ".join(games)
+        return _means(played, dqn), "; ".join(games)
 
     ours, games = beside("nature2015", {name: game.dqn for name, game in atari5.GAMES.items()})
-    figure, of_dqn = atari5.score(ours.to_numpy()[:, None]), atari5.score(atari5.published("dqn"))
+    figure, of_dqn = _atari5(ours), atari5.score(atari5.published("dqn"))
     yield (
         f"- **Its Atari-5 score is {'not known' if pd.isna(figure) else f'{figure:.1f}'}**, where"
         f" the Nature paper's DQN has {of_dqn:.1f} after 50M steps: {games}."
