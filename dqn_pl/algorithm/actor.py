@@ -155,6 +155,8 @@ class Actor:
             self.rngs[0].bit_generator.state = state["rng"]
         for index, saved in state.get("policy", {}).items():  # a branch may bring a new policy
             self.states[index] |= saved
+        for index, env in enumerate(self.envs):  # emulators in other processes replay meanwhile
+            env.begin_loading(state["envs"][index])
         lost = [i for i, env in enumerate(self.envs) if not env.load_state_dict(state["envs"][i])]
         if lost:
             log.warning(

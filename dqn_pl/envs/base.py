@@ -148,6 +148,9 @@ class Env(abc.ABC):
             "checksum": self._checksum(),
         }
 
+    def begin_loading(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Says what `load_state_dict` will be given, for an environment that can get on with it."""
+
     def load_state_dict(self, state: dict[str, Any]) -> bool:
         """Replays the saved episode. False if it went otherwise: the caller must start anew."""
         self._rewind(state["beginning"])

@@ -129,7 +129,7 @@ class RemoteAtariEnv(Env):
     ) -> None:
         super().__init__(config, seed)
         self.spec, self._emulators, self._index = spec, emulators, index
-        self._step_begun = False
+        self._has_begun = False  # whether the next step or load was already requested
 
     @property
     def process(self) -> Any:
@@ -148,14 +148,25 @@ class RemoteAtariEnv(Env):
 
     def begin_step(self, action: int) -> None:
         self._request("_advance", action, self._frames_to_play())
-        self._step_begun = True
+        self._has_begun = True
 
     def _advance(self, action: int, frames: int) -> Step:
-        if not self._step_begun:
+        if not self._has_begun:
             self.begin_step(action)
-        self._step_begun = False
+        self._has_begun = False
         step: Step = self._answer()
         return step
+
+    def begin_loading(self, state: dict[str, Any]) -> None:
+        self._request("replay_episode", state)
+        self._has_begun = True
+
+    def load_state_dict(self, state: dict[str, Any]) -> bool:
+        if not self._has_begun:
+            self.begin_loading(state)
+        self._has_begun = False
+        is_exact, self.stack, self.actions, self._beginning = self._answer()
+        return bool(is_exact)
 
     def _start(self) -> np.ndarray:
         return np.asarray(self._ask("_start"))
@@ -170,15 +181,21 @@ class RemoteAtariEnv(Env):
         self._ask("_rewind", snapshot)
 
     def close(self) -> None:
-        self._step_begun = False
+        self._has_begun = False
         self._emulators.close()
+
+
+class _ServedEnv(AtariEnv):
+    def replay_episode(self, state: dict[str, Any]) -> tuple[Any, ...]:
+        """With all that its `RemoteAtariEnv` keeps of an episode."""
+        return self.load_state_dict(state), self.stack, self.actions, self._beginning
 
 
 def serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     """The other process. It ends when a pipe closes, however the run ended."""
     with suppress(EOFError, BrokenPipeError):
         config, seeds = pickle.load(requests)
-        envs = [AtariEnv(config, seed) for seed in seeds]
+        envs = [_ServedEnv(config, seed) for seed in seeds]
         while True:
             results = {}
             for index, (method, arguments, score, frames) in pickle.load(requests).items():

@@ -13,6 +13,8 @@ from helpers import assert_same_run, atari, cartpole, wait_for
 from toys import CrashAt, callback
 
 from dqn_pl import DQNData, DQNModule, RunError, fit
+from dqn_pl.algorithm.actor import Actor
+from dqn_pl.envs import make_envs
 from dqn_pl.training import platform, resources
 
 BROKEN = {"run_dir": "broken"}
@@ -72,6 +74,22 @@ def test_a_run_is_the_same_with_them_and_can_change_at_any_resume(monkeypatch):
         assert not emulators()
     monkeypatch.setattr(platform, "emulator_processes", lambda *_: 0)
     assert_same_run(fit(config, BROKEN), fit(config))
+
+
+def test_an_episode_that_replays_differently_in_one_of_them_starts_anew_alone():
+    config = atari().env
+    saved, resumed = (make_envs(config, [0, 1, 2, 3], processes) for processes in (0, 1))
+    actor = Actor(saved, None, seed=0)
+    for index in range(4):
+        actor.begin_episode(index)
+    for _ in range(20):
+        actor.act(epsilon=1)
+    state = actor.state_dict()
+    state["envs"][2]["checksum"] += 1
+    with contextlib.closing(resumed[-1]):
+        assert list(Actor(resumed, None, seed=0).load_state_dict(state)) == [2]
+    assert [len(env.actions) for env in resumed] == [20, 20, 0, 20]
+    assert (resumed[3].observation == saved[3].observation).all()
 
 
 def test_they_outlast_the_signals_that_stop_a_run(with_processes):
