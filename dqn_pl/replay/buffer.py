@@ -201,8 +201,9 @@ class Replay(Experience):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.reserve(state["added"])
         self._added = state["added"]
-        self._widest_gap = state.get("widest_gap", self._widest_gap)
+        self._widest_gap = state["widest_gap"]
         self._ring[: len(self)] = np.frombuffer(state["ring"], _ROW)
+        # Earlier formats lack this, and their migration does not read the ring's file.
         stored_reward = float(np.abs(self._ring["reward"][: len(self)]).max(initial=0))
         self.largest_reward = state.get("largest_reward", stored_reward)
         self.frames.load_state_dict(state["frames"])

@@ -11,6 +11,7 @@ from helpers import ROOT, checkpoint, summary
 
 from dqn_pl import evaluate, fit, load_agent, load_config, read_metrics
 from dqn_pl.config import identity
+from dqn_pl.runs.checkpoint import read_checkpoint
 
 FORMAT_2 = ROOT / "tests/fixtures/runs-2"
 FORMAT_3 = ROOT / "tests/fixtures/runs-3"
@@ -82,6 +83,12 @@ def test_a_run_of_format_3_plays_and_goes_on_as_it_did(format_3, name):
         fit(run / "config.yaml", {"total_steps": 180})
     fit(run / "config.yaml", {"total_steps": 240})
     assert_goes_on_as_expected(name, read_metrics(run), expected)
+
+
+def test_replay_of_format_3_keeps_frames_as_far_back_as_it_did(format_3):
+    run = format_3("atari")
+    replay = read_checkpoint(run / "checkpoints/last.ckpt")["DQNData"]["replay"]
+    assert replay["widest_gap"] == 3 * load_config(run / "config.yaml").env.num_envs
 
 
 QUICK_OF_RELEASE_3 = {  # the changelog's upgrade step

@@ -95,7 +95,8 @@ def _from_format_3(checkpoint: Checkpoint) -> None:
         experience = checkpoint[EXPERIENCE]
         checkpoint[EXPERIENCE] = trees.replace(experience, torch.is_tensor, torch.Tensor.numpy)
         if "ring" in (replay := checkpoint[EXPERIENCE]["replay"]):
-            replay.setdefault("widest_gap", 0)
+            # A step added up to three frames for each environment.
+            replay.setdefault("widest_gap", 3 * len(replay["accumulators"]))
 
 
 def _restore_hidden(checkpoint: Checkpoint, of_its_run: Config | None) -> None:
