@@ -111,9 +111,13 @@ class StudyFolder:
     def read(self) -> Manifest:
         content = storage.read_json(self.manifest)
         try:
-            return Manifest.model_validate(upgrade_manifest(content))
+            return Manifest.model_validate(upgrade_manifest(content, self._config_of))
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{self.manifest} is damaged.") from error
+
+    def _config_of(self, stored_trial: dict[str, Any]) -> dict[str, Any]:
+        run = self.run(Trial.model_validate(stored_trial))
+        return run.read_keys() if run.config.exists() else {}
 
     def write(self, manifest: Manifest) -> None:
         storage.write_json(self.manifest, manifest.model_dump())

@@ -55,11 +55,12 @@ class Ablation(Plan):
             return
         choices = {key: [journal.choice(p[key]) for p, _ in self._cells] for key in trial.params}
         choices["seed"] = self.sweep.file.seeds
+        params = {key: journal.choice(value) for key, value in trial.params.items()}
         attributes = {"trial": trial.name, "total_steps": trial.total_steps}
         record = create_trial(
             state=TrialState.COMPLETE if job.outcome() else TrialState.FAIL,
             value=job.score() if job.outcome() else None,
-            params=journal.stored(trial.params | {"seed": trial.seed}),
+            params=params | {"seed": trial.seed},
             distributions={
                 k: CategoricalDistribution([*dict.fromkeys(v)]) for k, v in choices.items()
             },

@@ -40,7 +40,3 @@ def open_study(path: Path, name: str) -> optuna.Study:
 def choice(value: Any) -> Any:
     """Optuna stores only plain values, so a list or a mapping is stored as its YAML."""
     return dump_yaml(value, inline=True) if isinstance(value, list | dict) else value
-
-
-def stored(params: dict[str, Any]) -> dict[str, Any]:
-    return {key: choice(value) for key, value in params.items()}

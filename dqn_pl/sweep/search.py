@@ -14,7 +14,6 @@ from dqn_pl.runs import storage
 from dqn_pl.runs.metrics import latest_rows, read_metrics
 from dqn_pl.runs.study import Candidate, Manifest, StudyFolder, TuningRecord, cell_key, cell_label
 from dqn_pl.support import terminal
-from dqn_pl.sweep import journal
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.plan import Job, Plan
 from dqn_pl.sweep.space import Values
@@ -42,6 +41,8 @@ class Search(Plan):
         self._fresh_waiting = deque[Job]()
         self._ready = deque[int]()  # the candidates whose next seed can begin
         for number, trial in self._candidates().items():
+            # Optuna lets no choice change its text, so a choice keeps the one that was stored.
+            self._space.distributions |= trial.distributions
             if trial.state == TrialState.FAIL:
                 self._add(number, self._space.values_of(trial))
             elif trial.state == TrialState.RUNNING:
@@ -112,7 +113,7 @@ class Search(Plan):
     def _add(self, number: int, values: Values) -> None:
         trial = create_trial(
             state=TrialState.RUNNING,
-            params=journal.stored(values),
+            params=self._space.params_of(values),
             distributions={key: self._space.distributions[key] for key in values},
             user_attrs={"candidate": number},
         )

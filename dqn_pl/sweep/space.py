@@ -84,6 +84,14 @@ class Space:
                 values[key] = choices[int(self.distributions[key].to_internal_repr(stored))]
         return values
 
+    def params_of(self, values: Values) -> Values:
+        """As Optuna stores them."""
+        params = dict(values)
+        for key, value in values.items():
+            if isinstance(choices := self.keys[key], list):
+                params[key] = self.distributions[key].to_external_repr(choices.index(value))
+        return params
+
     def draw(self, earlier: list[FrozenTrial]) -> Values | None:
         """A candidate that can run and is none of these, or None if the space is used up."""
         seen = [self.values_of(trial) for trial in earlier]

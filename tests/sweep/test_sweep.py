@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import helpers
@@ -188,6 +189,27 @@ def test_a_study_of_every_released_format_opens_and_extends(
     assert {(r["state"], r["agent_steps"]) for r in results("study")} == {("finished", steps)}
     assert len(before) == 2 and all(read_metrics(r)[: len(old)] == old for r, old in before.items())
     assert optuna_trials()[0] == first and len(optuna_trials()) == optuna_total
+
+
+@pytest.mark.parametrize(
+    ("kind", "more", "new_runs"),
+    [("ablation", {"overrides": {"total_steps": 180}}, {0}), ("tuning", {"trials": 6}, {1, 2})],
+)
+def test_a_study_of_format_3_gets_back_the_arguments_that_it_took_for_secrets(
+    cli, unreported, monkeypatch, kind, more, new_runs
+):
+    with tarfile.open(ROOT / "tests/fixtures/studies-3-hidden.tar.xz") as archive:
+        archive.extractall(filter="data")
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path(kind).rename("study")
+    before, file = set(Path("study/trials").iterdir()), read_yaml(Path(f"{kind}.yaml"))
+    more = more | {"overrides": file.get("overrides", {}) | more.get("overrides", {})}
+    write_yaml("s.yaml", file | more)
+    assert cli(*SWEEP)[0] == 0
+    assert len(set(Path("study/trials").iterdir()) - before) in new_runs  # a new winner takes two
+    manifest = Path("study/sweep.json").read_text()
+    assert '"pos"' in manifest and '"vel"' in manifest
+    assert "<hidden" not in manifest and "SECRET" not in manifest
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from toys import callback
 from dqn_pl import fit, load_config
 from dqn_pl.runs.folder import RunFolder
 from dqn_pl.runs.study import Manifest, StudyFolder
-from dqn_pl.sweep import journal
 from dqn_pl.sweep.definition import Sweep
 from dqn_pl.sweep.local import LocalLauncher
 from dqn_pl.sweep.study import run_study
@@ -35,7 +34,7 @@ def drawn(count, cell=None, **keys):
     """The candidates of a search in which the first is the best, so that TPE keeps to it."""
     space, trials = Sweep(sweep_file(**keys)).space(cell or {}), []
     while len(trials) < count and (values := space.draw(trials)) is not None:
-        params = journal.stored(values)
+        params = space.params_of(values)
         own = {key: space.distributions[key] for key in values}
         trials.append(
             optuna.trial.create_trial(params=params, distributions=own, value=-len(trials))

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from dqn_pl.config import Config
-from dqn_pl.runs.migrations.configs import secrets_to_variables, upgrade_config
-from dqn_pl.support import secrets
+from dqn_pl.runs.migrations.configs import HIDDEN, secrets_to_variables, upgrade_config
+from dqn_pl.support import secrets, trees
+
+ConfigOfTrial = Callable[[dict[str, Any]], dict[str, Any]]  # empty if the trial has not begun
 
 
 def upgrade_summary(summary: dict[str, Any], read_config: Callable[[], Config]) -> dict[str, Any]:
@@ -30,9 +32,10 @@ def upgrade_sources(record: dict[str, Any]) -> dict[str, Any]:
     return empty | {"replaced": [], "release": None, "fingerprint": ""} | record
 
 
-def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+def upgrade_manifest(manifest: dict[str, Any], config_of: ConfigOfTrial) -> dict[str, Any]:
     if manifest["format_version"] >= 4:
         return manifest
+    _restore_hidden(manifest, config_of)
     manifest["anchor_config"] = upgrade_config(manifest["anchor_config"])
     manifest.update(secrets_to_variables(manifest))
     for trial in manifest["trials"].values():  # format 1 wrote a grid's secrets into these
@@ -40,6 +43,21 @@ def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest.get("search") and "searches" not in manifest:
         _from_one_search(manifest)
     return manifest
+
+
+def _restore_hidden(manifest: dict[str, Any], config_of: ConfigOfTrial) -> None:
+    """A digest stood for any argument named like a secret. The trials' configs have the values."""
+    values = {}
+    for trial in manifest["trials"].values():
+        for key, shown in trees.leaves(trial["params"]):
+            hidden = HIDDEN.fullmatch(str(shown))
+            if hidden and hidden[1] and key in (known := dict(trees.leaves(config_of(trial)))):
+                values[shown] = str(known[key])
+
+    def restored(text: str) -> str:
+        return HIDDEN.sub(lambda found: values.get(found[0], found[0]), text)
+
+    manifest.update(trees.replace(manifest, lambda it: type(it) is str, restored))
 
 
 def _from_one_search(manifest: dict[str, Any]) -> None:
