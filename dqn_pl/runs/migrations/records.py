@@ -47,11 +47,14 @@ def upgrade_manifest(manifest: dict[str, Any], config_of: ConfigOfTrial) -> dict
 
 def _restore_hidden(manifest: dict[str, Any], config_of: ConfigOfTrial) -> None:
     """A digest stood for any argument named like a secret. The trials' configs have the values."""
-    values = {}
+    values: dict[str, str] = {}
     for trial in manifest["trials"].values():
         for key, shown in trees.leaves(trial["params"]):
             hidden = HIDDEN.fullmatch(str(shown))
-            if hidden and hidden[1] and key in (known := dict(trees.leaves(config_of(trial)))):
+            if not (hidden and hidden[1]) or shown in values:
+                continue
+            known = dict(trees.leaves(config_of(trial)))
+            if key in known:
                 values[shown] = str(known[key])
 
     def restored(text: str) -> str:
